@@ -1,0 +1,89 @@
+package envelope
+
+import "time"
+
+// Claims are what an envelope says.
+type Claims struct {
+	Issuer        string     `json:"iss"`
+	Profile       string     `json:"profile"`
+	Digest        Digest     `json:"digest"`
+	Nonce         string     `json:"nonce"`
+	PolicyID      string     `json:"policy_id"`
+	ActingSurface string     `json:"acting_surface"`
+	Approvers     []Approver `json:"approvers"`
+	// IssuedAt and Expiry are Unix seconds. Expiry is the deadline for running.
+	IssuedAt int64 `json:"iat"`
+	Expiry   int64 `json:"exp"`
+}
+
+// An Approver is a person or an allowing rule: exactly one field is set.
+type Approver struct {
+	Person string `json:"person,omitempty"`
+	Rule   string `json:"rule,omitempty"`
+}
+
+// An Envelope is the permission to run one action once.
+type Envelope = Token[Claims]
+
+var envelopeKind = Kind[Claims]{Type: "countersign-envelope+jwt", Needs: Approve}
+
+// NewClaims permits the action with this digest for at least life from now.
+func NewClaims(issuer string, a *Action, digest Digest, approvers []Approver, now time.Time, life time.Duration) *Claims {
+	return &Claims{
+		Issuer: issuer, Profile: Profile, Digest: digest, Nonce: a.Nonce, PolicyID: a.PolicyID,
+		ActingSurface: a.ActingSurface, Approvers: approvers,
+		IssuedAt: now.Unix(), Expiry: now.Add(life + time.Second - 1).Unix(),
+	}
+}
+
+// ExpiresAt returns the first moment at which the envelope is no longer good.
+func (c *Claims) ExpiresAt() time.Time { return time.Unix(c.Expiry, 0) }
+
+// Issue returns an envelope that anyone can verify against [Keyring.JWKS].
+func (k *Keyring) Issue(c *Claims) (Envelope, error) { return envelopeKind.Sign(k, c) }
+
+// IssueLocal returns an envelope that only this ring can open. It is for the
+// automatic tier, whose envelopes are never stored and never leave the process.
+func (k *Keyring) IssueLocal(c *Claims) (Envelope, error) {
+	return envelopeKind.encode(algHS256, macKeyID, c, k.mac)
+}
+
+// Open returns the claims of an envelope that is authentic, unexpired and made
+// for exactly this action. Using it at most once is the caller's duty.
+func (k *Keyring) Open(e Envelope, a *Action, now time.Time) (*Claims, error) {
+	c, err := envelopeKind.Verify(k, e)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	if !now.Before(c.ExpiresAt()) {
+		return nil, Expired.because("the approval ran out at %s", At(c.ExpiresAt()))
+	}
+	_, digest, err := a.Canonical()
+	switch {
+	case err != nil:
+		return nil, err
+	case digest != c.Digest:
+		return nil, Mismatch.because("the action has digest %s, the approval is for %s", digest.Short(), c.Digest.Short())
+	case a.Nonce != c.Nonce || a.PolicyID != c.PolicyID || a.ActingSurface != c.ActingSurface:
+		return nil, Mismatch.because("the envelope's nonce, policy or surface is not the action's")
+	}
+	return c, nil
+}
+
+func (c *Claims) validate() error {
+	if c.Issuer == "" || c.IssuedAt <= 0 || c.Expiry <= 0 || len(c.Approvers) == 0 {
+		return Malformed.because("iss, iat, exp or approvers is missing")
+	}
+	for _, approver := range c.Approvers {
+		if (approver.Person == "") == (approver.Rule == "") {
+			return Malformed.because("an approver is either a person or a rule")
+		}
+	}
+	if c.Profile != Profile {
+		return WrongProfile.because("%q is not %q", c.Profile, Profile)
+	}
+	return nil
+}
