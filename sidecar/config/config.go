@@ -1,0 +1,131 @@
+// Package config reads the sidecar's YAML file.
+//   - Nothing in the file is ignored: a key is understood or it is a fault.
+//   - All faults are reported at once, each with its line, key and remedy.
+//   - No error holds a secret, and no target's credential is read here.
+//   - A token belongs to one identity, so an agent's token can never vote.
+//
+// docs/config.md describes the keys. A new section is a function from its
+// [value] to its type, called from [parser.config].
+package config
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"fmt"
+	"path/filepath"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/internal/secretref"
+	"github.com/countersign-dev/countersign/internal/textfile"
+)
+
+// A Config is a checked config file with its defaults filled in.
+type Config struct {
+	Name string
+	// Listen is for agents, Admin for people.
+	Listen, Admin Address
+	// Data and Policy are absolute paths.
+	Data, Policy string
+	// SigningKey is nil when the sidecar is to generate one under Data.
+	SigningKey ed25519.PrivateKey
+	// TrustedKeys are accepted beside the signing key's own public half.
+	TrustedKeys []envelope.TrustedKey
+	Agents      map[string]Agent
+	People      map[string]Person
+	Groups      map[string]Group
+	Targets     map[string]executors.TargetConfig
+	Limits      Limits
+	Times       Times
+	Log         Log
+}
+
+// Contacts say where a sidecar listens and where each identity's token is kept.
+type Contacts struct {
+	Listen, Admin  Address
+	Agents, People map[string]secretref.Ref
+}
+
+// Load reads the file at path, and the tokens and keys that it refers to.
+// The error has one line per fault, in the file's order.
+func Load(path string) (*Config, error) {
+	return parse(path, true)
+}
+
+// Peek is [Load] for a client, which may be unable to read the sidecar's
+// secrets: it reads no file but the one at path, and no variable.
+func Peek(path string) (*Contacts, error) {
+	c, err := parse(path, false)
+	if err != nil {
+		return nil, err
+	}
+	contacts := &Contacts{c.Listen, c.Admin, map[string]secretref.Ref{}, map[string]secretref.Ref{}}
+	for name, agent := range c.Agents {
+		contacts.Agents[name] = agent.Token.ref
+	}
+	for name, person := range c.People {
+		contacts.People[name] = person.Token.ref
+	}
+	return contacts, nil
+}
+
+// A parser holds what is known about one file while it is read.
+type parser struct {
+	dir string
+	// follow is whether references to secrets, keys and CAs are followed.
+	follow bool
+	faults []fault
+	// lines has the line of each key seen, by path.
+	lines map[string]int
+	// sources and tokens have the path of the key that first used a
+	// reference, and a token's value.
+	sources, tokens map[string]string
+}
+
+func parse(path string, follow bool) (*Config, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the config: %w", err)
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("reading the config: %w", err)
+	}
+	p := &parser{dir: dir, follow: follow, lines: map[string]int{}, sources: map[string]string{}, tokens: map[string]string{}}
+	var c *Config
+	if root, ok := p.document(text); ok {
+		c = p.config(root)
+	}
+	if err := p.report(path); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// config reads each section after the ones that it refers to.
+func (p *parser) config(root value) *Config {
+	s := root.section()
+	defer s.close()
+	c := new(Config)
+	c.Name = s.need("name", "name this deployment, such as support-prod").name()
+	c.Listen, c.Admin = readListeners(s.key("listen"), s.key("admin"))
+	c.Data = cmp.Or(s.key("data").file(), p.absolute("data"))
+	c.Policy = cmp.Or(s.key("policy").file(), p.absolute("policy"))
+	c.SigningKey = readSigningKey(s.key("signing_key"))
+	c.TrustedKeys = readTrustedKeys(s.key("trusted_keys"))
+	c.People = readPeople(s.key("people"))
+	c.Agents = readAgents(s.key("agents"), c.People)
+	c.Groups = readGroups(s.key("groups"), c.People)
+	c.Targets = readTargets(s.key("targets"))
+	c.Limits = readLimits(s.key("limits"))
+	c.Times = readTimes(s.key("times"))
+	c.Log = readLog(s.key("log"))
+	return c
+}
+
+func (p *parser) absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(p.dir, path)
+}

@@ -1,0 +1,54 @@
+package config
+
+import (
+	"errors"
+
+	"github.com/countersign-dev/countersign/executors"
+)
+
+func readTargets(v value) map[string]executors.TargetConfig {
+	return named(v, func(_ string, v value) executors.TargetConfig {
+		s := v.section()
+		target := executors.TargetConfig{
+			Labels:  readLabels(s.key("labels")),
+			Timeout: s.key("timeout").duration(),
+			HTTP:    optional(s.key("http"), readHTTP),
+		}
+		s.close()
+		// The check reads the target's CA.
+		if v.p.follow && !v.faulty() {
+			checkTarget(v, target)
+		}
+		return target
+	})
+}
+
+func checkTarget(v value, target executors.TargetConfig) {
+	err := executors.CheckTarget(target)
+	if fault, ok := errors.AsType[*executors.ConfigError](err); ok {
+		v.below(fault.Field).fault("%s; %s", fault.Problem, fault.Remedy)
+	} else if err != nil {
+		v.fault("%v", err)
+	}
+}
+
+func readLabels(v value) map[string]string {
+	if v.empty() {
+		return nil
+	}
+	labels := map[string]string{}
+	for _, e := range v.entries() {
+		labels[e.key] = e.text()
+	}
+	return labels
+}
+
+// optional reads a section that is nil when it is absent or empty.
+func optional[T any](v value, read func(*section) T) *T {
+	if v.empty() {
+		return nil
+	}
+	s := v.section()
+	defer s.close()
+	return new(read(s))
+}
