@@ -1,7 +1,7 @@
 // Package config reads the sidecar's YAML file.
 //   - Nothing in the file is ignored: a key is understood or it is a fault.
 //   - All faults are reported at once, each with its line, key and remedy.
-//   - No error holds a secret, and no target's credential is read here.
+//   - No error holds a secret, and a target's credential stays in package executors.
 //   - A token belongs to one identity, so an agent's token can never vote.
 //
 // docs/config.md describes the keys. A new section is a function from its

@@ -57,6 +57,7 @@ func save(t *testing.T, text string) (dir string) {
 	t.Setenv("SHORT", secret)
 	t.Setenv("SPACED", "Bearer "+secret+"-of-some-length")
 	t.Setenv("UNSET", "")
+	t.Setenv("PAYMENTS_KEY", secret+"-of-the-payments-api")
 	write(t, "dana.token", secret+"-of-the-person-dana\r\n")
 	write(t, "signing.pem", string(must(envelope.GenerateKeyPEM())))
 	public := must(x509.MarshalPKIXPublicKey(oldKey))
@@ -166,10 +167,10 @@ log: {level: WARN}`)
 func TestEveryKindOfCredential(t *testing.T) {
 	c := load(t, minimal+`
 targets:
-  basic: {http: {url: "http://a.test", allow_plaintext: true, auth: {basic: {user: me, password: env:UNSET}}}}
-  header: {http: {url: "https://a.test", auth: {header: {name: X-Key, value: env:UNSET, prefix: "token "}}}}
-  query: {http: {url: "https://a.test", auth: {query: {name: key, value: env:UNSET}}}}`)
-	key := ref("env:UNSET")
+  basic: {http: {url: "http://a.test", allow_plaintext: true, auth: {basic: {user: me, password: env:PAYMENTS_KEY}}}}
+  header: {http: {url: "https://a.test", auth: {header: {name: X-Key, value: env:PAYMENTS_KEY, prefix: "token "}}}}
+  query: {http: {url: "https://a.test", auth: {query: {name: key, value: env:PAYMENTS_KEY}}}}`)
+	key := ref("env:PAYMENTS_KEY")
 	equal(t, "basic", *c.Targets["basic"].HTTP, executors.HTTPConfig{
 		URL: "http://a.test", AllowPlaintext: true, Auth: executors.HTTPAuth{Basic: &executors.BasicAuth{User: "me", Password: key}},
 	})

@@ -65,6 +65,7 @@ func TestOneFault(t *testing.T) {
 		"literal token":      {bot + "hunter2-and-some-more", `6: agents.bot.token: a secret is given by reference: …`},
 		"literal credential": {target + "      auth: {bearer: hunter2}", `8: targets.a.http.auth.bearer: a secret is given by reference: …`},
 		"literal key":        {"signing_key: |\n  -----BEGIN PRIVATE KEY-----\n  hunter2", `4: signing_key: a secret is given by reference: …`},
+		"unset credential":   {target + "      auth:\n        bearer: env:UNSET", `9: targets.a.http.auth.bearer: secret env:UNSET is not set…`},
 		"mapping for a ref":  {bot + "{env: BOT_TOKEN}", `6: agents.bot.token: a reference is one word; …`},
 		"no token":           {"agents:\n  bot:", `5: agents.bot.token: missing; …`},
 		"unset variable":     {bot + "env:UNSET", `6: agents.bot.token: secret env:UNSET is not set or is empty; …`},

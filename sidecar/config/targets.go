@@ -15,7 +15,7 @@ func readTargets(v value) map[string]executors.TargetConfig {
 			HTTP:    optional(s.key("http"), readHTTP),
 		}
 		s.close()
-		// The check reads the target's CA.
+		// The check reads the target's CA and credential.
 		if v.p.follow && !v.faulty() {
 			checkTarget(v, target)
 		}
