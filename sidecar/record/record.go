@@ -1,0 +1,139 @@
+// Package record holds an action's record and its transitions. It does no I/O.
+//   - A state changes only along the state machine, and each change makes a claim.
+//   - A consumed action never waits again.
+//   - "Not run" is said only in a state from which nothing can be sent.
+package record
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/envelope"
+)
+
+// Format is the version of the stored form of records, intents and claims.
+const Format = 1
+
+// A Record is all that is known about one action.
+type Record struct {
+	Format   int      `json:"v"`
+	State    State    `json:"state"`
+	Proposal Proposal `json:"proposal"`
+	// Signed is Proposal under the proposing key. Only actions that went to people have it.
+	Signed envelope.Token[Proposal] `json:"signed,omitempty"`
+	// Action is the digested document.
+	Action   jsontext.Value                   `json:"action"`
+	Votes    []envelope.Token[approvers.Vote] `json:"votes,omitempty"`
+	Envelope envelope.Envelope                `json:"envelope,omitempty"`
+	// Deadline is when the present state ends by itself.
+	Deadline envelope.Timestamp `json:"deadline,omitzero"`
+	// TryAt is the earliest moment at which an approved action is tried.
+	TryAt envelope.Timestamp `json:"try_at,omitzero"`
+	// Owner names the attempt that consumed the approval.
+	Owner Owner `json:"owner,omitzero"`
+	// Cause explains the state. While approved, it is why the last try failed.
+	Cause  Cause   `json:"cause,omitzero"`
+	Claims []Claim `json:"claims"`
+
+	unlogged []AuditEntry
+}
+
+// A Proposal is what the sidecar vouches for beside the action itself.
+type Proposal struct {
+	ID     string          `json:"id"`
+	Digest envelope.Digest `json:"digest"`
+	Actor  string          `json:"actor"`
+	// Reason is the agent's unverified claim.
+	Reason string `json:"reason,omitempty"`
+	Run    Run    `json:"run"`
+	// Intent is equal for actions that are repeats of each other.
+	Intent string `json:"intent"`
+	Writes bool   `json:"writes,omitzero"`
+	// Incarnation is that of the ledger that the proposal was made on.
+	Incarnation string             `json:"incarnation"`
+	CreatedAt   envelope.Timestamp `json:"created_at"`
+	// Reissued says why the action has a new digest.
+	Reissued string `json:"reissued,omitempty"`
+	// MayHaveRun is set for good once the ledger may have lost a run of this action.
+	MayHaveRun bool `json:"may_have_run,omitzero"`
+}
+
+// SignedProposal is the form in which waiting proposals are stored.
+var SignedProposal = envelope.Kind[Proposal]{Type: "countersign-proposal+jwt", Needs: envelope.Propose}
+
+// An Owner is one attempt by one process.
+type Owner struct {
+	Instance string `json:"instance"`
+	Attempt  uint64 `json:"attempt"`
+}
+
+func (o Owner) String() string { return fmt.Sprintf("%s/%d", o.Instance, o.Attempt) }
+
+// A Cause says who or what put an action in its state, and why.
+type Cause struct {
+	By     Party  `json:"by"`
+	Person string `json:"person,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// A Party is a kind of decider.
+type Party string
+
+// The parties.
+const (
+	ByRule    Party = "rule"
+	ByPerson  Party = "person"
+	ByAgent   Party = "agent"
+	BySidecar Party = "sidecar"
+)
+
+// New returns a record that must be decided before it is stored.
+func New(p Proposal, action jsontext.Value) *Record {
+	return &Record{Format: Format, Proposal: p, Action: action}
+}
+
+// Asked reports whether the action went to people.
+func (r *Record) Asked() bool { return r.Signed != "" }
+
+// NotRun reports whether the action is over and provably reached no target.
+func (r *Record) NotRun() bool {
+	return r.State.Over() && !r.State.Consumed() && !r.Proposal.MayHaveRun
+}
+
+// Due returns when the gate must next look at the action by itself, or 0.
+func (r *Record) Due() envelope.Timestamp {
+	if r.State == Approved && r.Proposal.Run == OnApproval {
+		return min(r.TryAt, r.Deadline)
+	}
+	return r.Deadline
+}
+
+// Clone returns a record that can change without changing r.
+func (r *Record) Clone() *Record {
+	clone := *r
+	clone.Votes, clone.Claims, clone.unlogged = slices.Clip(r.Votes), slices.Clip(r.Claims), slices.Clip(r.unlogged)
+	return &clone
+}
+
+// Encode returns the stored form.
+func (r *Record) Encode() ([]byte, error) { return json.Marshal(r) }
+
+// Decode reads the stored form.
+func Decode(stored []byte) (*Record, error) {
+	var r Record
+	if err := json.Unmarshal(stored, &r); err != nil {
+		return nil, fmt.Errorf("damaged record: %w", err)
+	}
+	return &r, checkFormat("record", r.Format)
+}
+
+func checkFormat(what string, format int) error {
+	if format != Format {
+		return fmt.Errorf("%s has format %d, and this release reads format %d", what, format, Format)
+	}
+	return nil
+}
