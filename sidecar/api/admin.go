@@ -1,0 +1,70 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/countersign-dev/countersign/sidecar/door"
+	"github.com/countersign-dev/countersign/sidecar/gate"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+func (a *API) list(w http.ResponseWriter, r *http.Request, person string) error {
+	query, err := readQuery(r, "state", "before", "limit")
+	if err != nil {
+		return err
+	}
+	q := gate.Query{Before: query.Get("before")}
+	if q.Limit, err = readLimit(query, 50, 500); err != nil {
+		return err
+	}
+	for name := range strings.FieldsFuncSeq(strings.Join(query["state"], ","), func(r rune) bool { return r == ',' }) {
+		state, err := record.ParseState(name)
+		if err != nil {
+			return wire.Invalid("%v", err)
+		}
+		q.States = append(q.States, state)
+	}
+	listing, err := a.Gate.List(r.Context(), person, q)
+	if err != nil {
+		return err
+	}
+	return door.WriteJSON(w, http.StatusOK, listing)
+}
+
+func (a *API) review(w http.ResponseWriter, r *http.Request, person string) error {
+	review, err := a.Gate.Review(r.Context(), person, r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return door.WriteJSON(w, http.StatusOK, review)
+}
+
+func (a *API) vote(w http.ResponseWriter, r *http.Request, person string) error {
+	ballot, err := readJSON[wire.Ballot](r, smallRequest)
+	if err != nil {
+		return err
+	}
+	review, err := a.Gate.Vote(r.Context(), gate.Voter{Person: person, Via: "token"}, r.PathValue("id"), ballot)
+	if err != nil {
+		return err
+	}
+	return door.WriteJSON(w, http.StatusOK, review)
+}
+
+func (a *API) claims(w http.ResponseWriter, r *http.Request, person string) error {
+	query, err := readQuery(r, "after", "limit")
+	if err != nil {
+		return err
+	}
+	limit, err := readLimit(query, 1000, 10000)
+	if err != nil {
+		return err
+	}
+	page, err := a.Gate.Audit(r.Context(), person, query.Get("after"), limit)
+	if err != nil {
+		return err
+	}
+	return door.WriteJSON(w, http.StatusOK, page)
+}

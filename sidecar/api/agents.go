@@ -1,0 +1,67 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/countersign-dev/countersign/sidecar/door"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+func (a *API) propose(w http.ResponseWriter, r *http.Request, agent string) error {
+	wait, err := a.readWait(r, a.Times.Wait)
+	if err != nil {
+		return err
+	}
+	if len(r.Header["Idempotency-Key"]) > 1 {
+		return wire.Invalid("send one Idempotency-Key header, not several")
+	}
+	proposal, err := readJSON[wire.Proposal](r, a.largestAction())
+	if err != nil {
+		return err
+	}
+	action, err := a.Gate.Propose(r.Context(), agent, proposal, r.Header.Get("Idempotency-Key"), wait)
+	return writeAction(w, action, err)
+}
+
+func (a *API) read(w http.ResponseWriter, r *http.Request, agent string) error {
+	// The mux sends HEAD here too, and its caller would never see the result that it was handed.
+	if r.Method == http.MethodHead {
+		return wire.Refuse(wire.MethodNotAllowed, "Use GET.", "an action cannot be read with HEAD")
+	}
+	wait, err := a.readWait(r, 0)
+	if err != nil {
+		return err
+	}
+	action, err := a.Gate.Read(r.Context(), agent, r.PathValue("id"), wait)
+	return writeAction(w, action, err)
+}
+
+func (a *API) execute(w http.ResponseWriter, r *http.Request, agent string) error {
+	wait, err := a.readWait(r, a.Times.Wait)
+	if err != nil {
+		return err
+	}
+	// The proposal's own body may be sent again; its reason and run change nothing.
+	presented, err := readJSON[wire.Proposal](r, a.largestAction())
+	if err != nil {
+		return err
+	}
+	action, err := a.Gate.Execute(r.Context(), agent, r.PathValue("id"), presented.Presentation(), wait)
+	return writeAction(w, action, err)
+}
+
+func (a *API) withdraw(w http.ResponseWriter, r *http.Request, agent string) error {
+	action, err := a.Gate.Withdraw(r.Context(), agent, r.PathValue("id"))
+	return writeAction(w, action, err)
+}
+
+func writeAction(w http.ResponseWriter, action *wire.Action, err error) error {
+	if err != nil {
+		return err
+	}
+	if action.State.Over() {
+		return door.WriteJSON(w, http.StatusOK, action)
+	}
+	w.Header().Set("Location", "/v1/actions/"+action.ID)
+	return door.WriteJSON(w, http.StatusAccepted, action)
+}

@@ -1,0 +1,403 @@
+openapi: 3.0.3
+info:
+  title: Countersign
+  version: "1"
+  description: |
+    Two listeners share this document. Agents call the operations tagged `agents` with an agent's
+    token; people call those tagged `admin` with a person's token. Requests are strict: unknown
+    fields, duplicate keys and invalid Unicode are refused.
+servers:
+  - {url: "http://127.0.0.1:8470", description: Agents}
+  - {url: "http://127.0.0.1:8471", description: Admin}
+tags:
+  - {name: agents, description: On the agents' listener}
+  - {name: admin, description: On the admin listener}
+  - {name: status, description: "On both listeners, without a token"}
+security:
+  - token: []
+paths:
+  /v1/actions:
+    post:
+      tags: [agents]
+      operationId: propose
+      summary: Propose an action
+      description: An action that policy allows runs before the answer. For any other, the call waits for people at most `wait`.
+      parameters:
+        - $ref: "#/components/parameters/Wait"
+        - name: Idempotency-Key
+          in: header
+          description: A repeat with this key returns the stored action.
+          schema: {type: string, maxLength: 255}
+      requestBody: {$ref: "#/components/requestBodies/Proposal"}
+      responses:
+        "200": {$ref: "#/components/responses/Over"}
+        "202": {$ref: "#/components/responses/NotOver"}
+        default: {$ref: "#/components/responses/Problem"}
+    get:
+      tags: [admin]
+      operationId: list
+      summary: List the actions that the person may see, newest first
+      parameters:
+        - name: state
+          in: query
+          explode: false
+          schema: {type: array, items: {$ref: "#/components/schemas/State"}}
+        - {name: before, in: query, description: "The previous page's `before`.", schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 50}}
+      responses:
+        "200":
+          description: One page. It may be short or empty while `before` is set.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [actions]
+                properties:
+                  actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
+                  before: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/actions/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      tags: [agents, admin]
+      operationId: read
+      summary: Read an action, or wait for its end
+      description: |
+        For an agent, `wait` defaults to 0. Waiting runs an approved `on_request` action; reading does not.
+        For a person the answer is always 200, and has `card` and `claims`.
+      parameters:
+        - $ref: "#/components/parameters/Wait"
+      responses:
+        "200": {$ref: "#/components/responses/Over"}
+        "202": {$ref: "#/components/responses/NotOver"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      tags: [agents]
+      operationId: withdraw
+      summary: Withdraw an action that has not started
+      responses:
+        "200": {$ref: "#/components/responses/Over"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/actions/{id}/execute:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      tags: [agents]
+      operationId: execute
+      summary: Present an action again, and run it if it is the approved one
+      description: Any drift and any second use get 409, and spend nothing. `reason` and `run` are ignored.
+      parameters:
+        - $ref: "#/components/parameters/Wait"
+      requestBody: {$ref: "#/components/requestBodies/Proposal"}
+      responses:
+        "200": {$ref: "#/components/responses/Over"}
+        "202": {$ref: "#/components/responses/NotOver"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/actions/{id}/votes:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      tags: [admin]
+      operationId: vote
+      summary: Approve or deny one digest
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [digest, vote]
+              properties:
+                digest: {$ref: "#/components/schemas/Digest"}
+                vote: {type: string, enum: [approve, deny]}
+                comment: {type: string, maxLength: 2000, description: A denial's comment reaches the agent.}
+      responses:
+        "200":
+          description: The vote counted.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Action"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/claims:
+    get:
+      tags: [admin]
+      operationId: claims
+      summary: Read the audit log, oldest first (auditors and operators)
+      parameters:
+        - {name: after, in: query, description: "The previous page's `after`.", schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+      responses:
+        "200":
+          description: One page. It is empty at the end of the log.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [claims, after]
+                properties:
+                  claims: {type: array, items: {$ref: "#/components/schemas/Claim"}}
+                  after: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+  /healthz:
+    get:
+      tags: [status]
+      operationId: health
+      summary: Whether the process is up
+      security: []
+      responses:
+        "200":
+          description: It is.
+          content:
+            text/plain:
+              schema: {type: string}
+  /readyz:
+    get:
+      tags: [status]
+      operationId: ready
+      summary: Whether actions can be taken, and under which policy
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Readiness"}
+        "503": {$ref: "#/components/responses/Readiness"}
+  /.well-known/jwks.json:
+    get:
+      tags: [status]
+      operationId: keys
+      summary: The keys that may sign envelopes
+      security: []
+      responses:
+        "200":
+          description: An RFC 7517 key set.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [keys]
+                properties:
+                  keys: {type: array, items: {type: object, additionalProperties: {type: string}}}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    Id: {name: id, in: path, required: true, schema: {type: string}}
+    Wait:
+      name: wait
+      in: query
+      description: How long to wait for people, such as `25s`. More than the sidecar's `times.max_wait` counts as that.
+      schema: {type: string}
+  requestBodies:
+    Proposal:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [task_id, target, arguments]
+            properties:
+              task_id: {type: string, minLength: 1, maxLength: 255}
+              target: {type: string, description: The name of a configured target.}
+              arguments: {$ref: "#/components/schemas/HTTPArguments"}
+              reason: {type: string, maxLength: 2000, description: Shown to approvers as unverified. Policy never sees it.}
+              run: {$ref: "#/components/schemas/Run"}
+  responses:
+    Over:
+      description: The action is over; `state` says how it ended.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Action"}
+    NotOver:
+      description: The action is pending, approved or running.
+      headers:
+        Location: {schema: {type: string}}
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Action"}
+    Problem:
+      description: The request was refused.
+      content:
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Problem"}
+    Readiness:
+      description: The sidecar's state.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [ready, policy_id]
+            properties:
+              ready: {type: boolean}
+              reason: {type: string}
+              policy_id: {type: string}
+              policy_error: {type: string, description: Set while the policy on disk does not load. A person's token gets the details.}
+  schemas:
+    Digest: {type: string, pattern: "^sha256:[0-9a-f]{64}$"}
+    Time: {type: string, format: date-time}
+    Run: {type: string, enum: [on_approval, on_request], default: on_approval}
+    State:
+      type: string
+      enum: [pending, approved, running, executed, unknown, failed, denied, expired, unclaimed, withdrawn, undeliverable, stale]
+    HTTPArguments:
+      type: object
+      additionalProperties: false
+      required: [method, path]
+      properties:
+        method: {type: string, example: POST}
+        path: {type: string, description: "With its query, below the target's URL.", example: /v1/refunds}
+        headers: {type: object, additionalProperties: {type: string}}
+        body: {type: string}
+        body_base64: {type: string, format: byte}
+    HTTPResult:
+      type: object
+      additionalProperties: false
+      required: [status, headers]
+      properties:
+        status: {type: integer}
+        headers: {type: object, additionalProperties: {type: string}}
+        body: {type: string}
+        body_base64: {type: string, format: byte}
+        truncated: {type: boolean, description: The body is longer than the stored copy.}
+        incomplete: {type: string, description: Why the body broke off or was withheld.}
+    Action:
+      type: object
+      additionalProperties: false
+      required: [id, state, effect, digest, action, run, created_at, next]
+      properties:
+        id: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        effect: {type: string, enum: [unobserved], description: What independent observation found. A target's answer is not an observation.}
+        digest: {$ref: "#/components/schemas/Digest"}
+        action: {type: object, description: "The digested document, in canonical form."}
+        envelope: {type: string, description: "The approval as a compact JWS, once people have given it."}
+        result: {$ref: "#/components/schemas/HTTPResult"}
+        run: {$ref: "#/components/schemas/Run"}
+        reason: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        deadline: {$ref: "#/components/schemas/Time"}
+        cause:
+          type: object
+          additionalProperties: false
+          required: [by]
+          properties:
+            by: {type: string, enum: [rule, person, agent, sidecar]}
+            person: {type: string}
+            reason: {type: string}
+        reissued: {type: string, description: Why the action has a new digest.}
+        may_have_run: {type: boolean, description: The ledger was restored and may have lost a run of this action.}
+        repeat: {type: string, enum: [same_key, joined, same_denial], description: Why the proposal made no new action.}
+        next: {type: string, description: One sentence that says what to do now.}
+        agent: {type: string, description: In lists.}
+        target: {type: string, description: In lists.}
+        headline: {type: string, description: In lists.}
+        card: {$ref: "#/components/schemas/Card"}
+        claims: {type: array, items: {$ref: "#/components/schemas/Claim"}, description: For people.}
+    Card:
+      type: object
+      description: For people. Its text is as the agent wrote it, so escape it and make invisible characters visible.
+      additionalProperties: false
+      required: [id, digest, headline, status, agent, task, surface, target, fields]
+      properties:
+        id: {type: string}
+        digest: {$ref: "#/components/schemas/Digest"}
+        headline: {type: string}
+        status: {type: string}
+        warnings: {type: array, items: {type: string}}
+        agent: {type: string}
+        task: {type: string}
+        surface: {type: string}
+        target: {type: object}
+        reason: {type: string}
+        deadline: {$ref: "#/components/schemas/Time"}
+        needs:
+          type: array
+          items:
+            type: object
+            required: [group, quorum, reasons, eligible, approved]
+            properties:
+              group: {type: string}
+              quorum: {type: integer}
+              reasons: {type: array, items: {type: string}}
+              excluded: {type: string, description: "The agent's owner, where they do not count."}
+              eligible: {type: array, items: {type: string}}
+              approved: {type: array, items: {type: string}}
+        votes:
+          type: array
+          items:
+            type: object
+            required: [person, vote, groups, at, via]
+            properties:
+              person: {type: string}
+              vote: {type: string, enum: [approve, deny]}
+              comment: {type: string}
+              groups: {type: array, items: {type: string}}
+              at: {$ref: "#/components/schemas/Time"}
+              via: {type: string}
+        fields:
+          type: array
+          items:
+            type: object
+            required: [name, value]
+            properties:
+              name: {type: string}
+              value: {type: string}
+              derived: {type: boolean, description: "Another field again, in a form that is easier to read."}
+    Claim:
+      type: object
+      description: In the audit log a claim also has `v`, `id`, `digest` and its evidence.
+      additionalProperties: false
+      required: [kind, at, result]
+      properties:
+        kind: {type: string, enum: [decision, vote, match, attempt, outcome]}
+        at: {$ref: "#/components/schemas/Time"}
+        result: {type: string}
+        by: {type: string}
+        detail: {type: string}
+        v: {type: integer}
+        id: {type: string}
+        digest: {$ref: "#/components/schemas/Digest"}
+        action: {type: object}
+        reason: {type: string}
+        token: {type: string}
+        body:
+          type: object
+          properties:
+            length: {type: integer}
+            sha256: {type: string}
+    Problem:
+      type: object
+      additionalProperties: false
+      required: [title, status, code, detail, next]
+      properties:
+        title: {type: string}
+        status: {type: integer}
+        code:
+          type: string
+          enum:
+            - invalid_request
+            - invalid_arguments
+            - unknown_target
+            - too_large
+            - unauthenticated
+            - forbidden
+            - not_found
+            - method_not_allowed
+            - idempotency_conflict
+            - drift
+            - already_used
+            - not_runnable
+            - not_pending
+            - digest_mismatch
+            - already_voted
+            - too_many_open
+            - unavailable
+            - internal
+        detail: {type: string}
+        next: {type: string}
+        id: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        fields: {type: array, items: {type: string}, description: What drifted.}

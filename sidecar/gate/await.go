@@ -1,0 +1,77 @@
+package gate
+
+import (
+	"context"
+	"time"
+
+	"github.com/countersign-dev/countersign/sidecar/record"
+)
+
+// await waits at most wait for an action to end, and runs it on the caller's
+// behalf once it is approved to run on request. A run that it starts is seen
+// through, however long the wait. presented means that the caller has stated
+// the action again, which earns it a try at once.
+func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented bool) (_ *held, ranHere bool, err error) {
+	if h.State.Over() {
+		return h, false, nil
+	}
+	id := h.id()
+	changed, stop := g.ledger.Watch(recordKey(id))
+	defer stop()
+	patience, cancel := context.WithTimeout(g.background.draining, wait)
+	defer cancel()
+
+	for {
+		if h, err = g.current(ctx, id); err != nil || h.State.Over() {
+			return h, false, err
+		}
+		var retry <-chan time.Time
+		var others <-chan struct{}
+		impatient := patience.Done()
+		if h.State == record.Approved && h.Proposal.Run == record.OnRequest {
+			if until := h.TryAt.Time().Sub(g.clock()); until > 0 && !presented {
+				retry = time.After(until)
+			} else if release, done := g.tries.claim(id); release == nil {
+				// "Not started" is about to become false, so see what comes of that try.
+				others, impatient = done, nil
+			} else {
+				ran, err := g.runApproved(ctx, h)
+				release()
+				if ran != nil || err != nil {
+					return ran, ran != nil, err
+				}
+				if presented = false; ctx.Err() != nil {
+					return nil, false, ctx.Err()
+				}
+				continue
+			}
+		}
+		select {
+		case <-changed:
+		case <-retry:
+		case <-others:
+		case <-impatient:
+			h, err = g.current(ctx, id)
+			return h, false, err
+		case <-ctx.Done():
+			return nil, false, ctx.Err()
+		}
+	}
+}
+
+// runSoon starts an approved action that runs by itself, unless that is in hand.
+func (g *Gate) runSoon(h *held) {
+	if h.State != record.Approved || h.Proposal.Run != record.OnApproval || h.TryAt > g.now() {
+		return
+	}
+	g.background.spawn(func(ctx context.Context) {
+		release, _ := g.tries.claim(h.id())
+		if release == nil {
+			return
+		}
+		defer release()
+		if _, err := g.runApproved(ctx, h); err != nil {
+			g.log.Warn("an approved action could not be started, and will be tried again", "id", h.id(), "error", err)
+		}
+	})
+}

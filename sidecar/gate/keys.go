@@ -1,0 +1,64 @@
+package gate
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/sidecar/record"
+)
+
+// These names are part of the stored format: docs/ledger.md lists them.
+
+func recordKey(id string) string       { return "action/" + id }
+func payloadKey(id string) string      { return "payload/" + id }
+func resultKey(id string) string       { return "result/" + id }
+func nonceKey(nonce string) string     { return "nonce/" + nonce }
+func intentKey(intent string) string   { return "intent/" + intent }
+func openCardsKey(actor string) string { return "open/" + actor }
+
+func idempotencyKey(actor, key string) string { return "key/" + fingerprint(actor, key) }
+
+// stateIndex lists the ids in one state. The tiers are apart so that an
+// approver's list never wades through automatic actions.
+func stateIndex(asked bool, state record.State) string {
+	if asked {
+		return "asked/" + string(state)
+	}
+	return "auto/" + string(state)
+}
+
+// dueIndex lists every action that is not over, by when it needs attention.
+const dueIndex = "due"
+
+func dueMember(at envelope.Timestamp, id string) string {
+	if at == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%012x/%s", int64(at), id)
+}
+
+func idOfDue(member string) string {
+	_, id, _ := strings.Cut(member, "/")
+	return id
+}
+
+// firstIDAt sorts before every id made at t or later.
+func firstIDAt(t time.Time) string { return ulid.MustNew(ulid.Timestamp(t), nil).String() }
+
+// fingerprint hashes parts so that no two lists of parts collide.
+func fingerprint(parts ...string) string {
+	var room [256]byte
+	input := room[:0]
+	for _, part := range parts {
+		input = append(binary.AppendUvarint(input, uint64(len(part))), part...)
+	}
+	sum := sha256.Sum256(input)
+	return base64.RawURLEncoding.EncodeToString(sum[:24])
+}

@@ -1,0 +1,134 @@
+package gate
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/policy"
+	"github.com/countersign-dev/countersign/sidecar/ledger"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+// A proposal is an agent's request, checked and prepared.
+type proposal struct {
+	*wire.Proposal
+	actor   string
+	request *executors.Request
+	intent  string
+	// key is the caller's idempotency key. keys also covers one that goes to the target.
+	key, keys string
+}
+
+// Propose decides an action for an authenticated agent. One that policy allows
+// runs before Propose returns; for any other it waits for people at most wait.
+// key is the caller's idempotency key, or "".
+func (g *Gate) Propose(ctx context.Context, actor string, asked *wire.Proposal, key string, wait time.Duration) (*wire.Action, error) {
+	if err := checkProposal(asked, key); err != nil {
+		return nil, err
+	}
+	request, err := g.boundary.Prepare(asked.Target, asked.Arguments)
+	if err != nil {
+		return nil, err
+	}
+	p := &proposal{Proposal: asked, actor: actor, request: request, key: key}
+	p.intent = fingerprint(actor, asked.Target, string(request.Intent()))
+	if key != "" || request.Key() != "" {
+		p.keys = fingerprint(key, request.Key())
+	}
+
+	var repeat wire.Repeat
+	assumeNew := key == ""
+	h, err := persist(ctx, func() (h *held, err error) {
+		h, repeat, err = g.admit(ctx, p, assumeNew)
+		assumeNew = false
+		return h, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if repeat == "" && !h.Asked() {
+		return g.view(ctx, h)
+	}
+	h, _, err = g.await(ctx, h, wait, true)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := g.answer(ctx, h)
+	if err == nil && repeat != "" {
+		answer.Repeat, answer.Next = repeat, repeatNotice[repeat]+answer.Next
+	}
+	return answer, err
+}
+
+var repeatNotice = map[wire.Repeat]string{
+	wire.SameKey:    "(Same Idempotency-Key, so this is the earlier action.) ",
+	wire.Joined:     "(You proposed this before, so this is the earlier action.) ",
+	wire.SameDenial: "(You proposed this before, and the answer stands.) ",
+}
+
+// admit answers a proposal with an earlier action, or creates one.
+func (g *Gate) admit(ctx context.Context, p *proposal, assumeNew bool) (*held, wire.Repeat, error) {
+	incarnation, err := g.ledger.Incarnation(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	d := g.judge(ctx, p.actor, p.TaskID, p.request)
+	g.doubting.wait(p.intent)
+	past := noHistory(p.intent)
+	if !assumeNew || d.decision.Verdict != policy.Allow {
+		if past, err = g.readHistory(ctx, p); err != nil {
+			return nil, "", err
+		}
+		if past.earlier != nil {
+			return past.earlier, past.repeat, nil
+		}
+	}
+	d.heed(past.intent.Doubt)
+
+	now := g.clock()
+	run := p.Run
+	if run == "" {
+		run = record.OnApproval
+	}
+	r, err := g.seal(d, record.Proposal{
+		ID: ulid.MustNew(ulid.Timestamp(now), rand.Reader).String(), Actor: p.actor, Reason: p.Reason, Run: run,
+		Intent: p.intent, Writes: p.request.Writes(), Incarnation: incarnation, CreatedAt: envelope.At(now),
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	h := &held{Record: r, incarnation: incarnation, action: d.action}
+	// create stores, with the record's first state, what must be there from its birth.
+	create := func(c *change) {
+		c.keepPayload(p.request)
+		g.bindKey(c.batch, p, past, c.id(), c.Deadline.Add(g.times.Run))
+		c.batch.Require(intentKey(p.intent), past.intent.version)
+	}
+	if d.decision.Verdict == policy.Allow {
+		h, err = g.runAllowed(ctx, h, d.decision.Reasons, p.request, create)
+		return h, "", err
+	}
+
+	c := g.begin(h)
+	if err := c.hold(d); err != nil {
+		return nil, "", err
+	}
+	create(c)
+	if c.State == record.Pending {
+		c.intent = past.intent
+		c.intent.Open = append(c.intent.Open, record.OpenAction{Mark: record.Mark{ID: c.id(), Until: c.joinableUntil()}, Task: p.TaskID, Key: p.keys})
+	}
+	h, err = c.commit(ctx)
+	if errors.Is(err, ledger.ErrLimit) {
+		err = wire.Refuse(wire.TooManyOpen, "Wait for a decision on your pending actions, or withdraw some, then propose it again.",
+			"agent %s already has %d actions waiting for people", p.actor, g.limits.OpenCards)
+	}
+	return h, "", err
+}

@@ -1,0 +1,231 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/sidecar/ledger"
+	"github.com/countersign-dev/countersign/sidecar/record"
+)
+
+const (
+	// sendWindow is how long after consumption sending may still start.
+	sendWindow = 10 * time.Second
+	// reportGrace is how long an attempt has to record its outcome.
+	reportGrace = 5 * time.Second
+
+	shortestRetry = 250 * time.Millisecond
+	longestRetry  = 10 * time.Second
+)
+
+// runAllowed runs an action of the automatic tier. Its record is born with its
+// attempt, or with its failure.
+func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, request *executors.Request, create func(*change)) (*held, error) {
+	now := g.clock()
+	h.Allow(envelope.At(now), rules)
+	approvers := make([]envelope.Approver, len(rules))
+	for i, rule := range rules {
+		approvers[i].Rule = rule
+	}
+	permit, err := g.keys.IssueLocal(envelope.NewClaims(g.deployment, h.action, h.Proposal.Digest, approvers, now, g.times.Run))
+	if err != nil {
+		return nil, err
+	}
+	ran, err := g.send(ctx, h, permit, request, create)
+	if ran != nil {
+		return ran, nil
+	}
+	if h.action.PolicyID != g.PolicyID() {
+		return nil, errOvertaken
+	}
+	if _, refused := errors.AsType[*executors.RefusedError](err); !refused && !errors.Is(err, executors.ErrNotSent) {
+		return nil, err
+	}
+	c := g.begin(h)
+	if err := c.End(c.now, record.Failed, sidecarCause("%v", err)); err != nil {
+		return nil, err
+	}
+	create(c)
+	return c.commit(ctx)
+}
+
+// runApproved tries once to run an action that people approved. It returns the
+// record only if this try consumed the approval.
+func (g *Gate) runApproved(ctx context.Context, h *held) (*held, error) {
+	request, err := g.restore(ctx, h)
+	if err == nil {
+		var ran *held
+		if ran, err = g.send(ctx, h, h.Envelope, request, func(*change) {}); ran != nil {
+			return ran, nil
+		}
+	}
+	c := g.begin(h)
+	_, refused := errors.AsType[*executors.RefusedError](err)
+	switch {
+	case ctx.Err() != nil, overtaken(err):
+		return nil, nil
+	case errors.Is(err, envelope.Expired):
+		err = c.lapse()
+	case refused, errors.Is(err, errAltered):
+		c.Mismatch(c.now, err.Error())
+		err = c.End(c.now, record.Stale, sidecarCause("%v", err))
+	case errors.Is(err, executors.ErrNotSent):
+		// The longer it has been failing, the less often it is tried.
+		failing := g.times.Run - h.Deadline.Time().Sub(c.now.Time())
+		c.Postpone(c.now, c.now.Add(min(max(failing/4, shortestRetry), longestRetry)), err.Error())
+		err = nil
+	}
+	if err == nil {
+		_, err = c.commit(ctx)
+	}
+	if overtaken(err) {
+		return nil, nil
+	}
+	return nil, err
+}
+
+var errAltered = errors.New("the stored request is not the one that was proposed")
+
+// restore rebuilds an action's request from the ledger, for today's config.
+func (g *Gate) restore(ctx context.Context, h *held) (*executors.Request, error) {
+	payload, err := g.ledger.Get(ctx, payloadKey(h.id()))
+	if err != nil {
+		return nil, err
+	}
+	request, err := g.boundary.Restore(h.action.Target.Name, h.action.Arguments, payload.Value)
+	if err != nil {
+		return nil, fmt.Errorf("%w, or is no longer acceptable: %v", errAltered, err.Error())
+	}
+	rebuilt := *h.action
+	request.Bind(&rebuilt)
+	rebuilt.Target, rebuilt.ActingSurface = h.action.Target, h.action.ActingSurface
+	if fields := h.action.Differences(&rebuilt); len(fields) > 0 {
+		return nil, fmt.Errorf("%w: it differs in %s", errAltered, strings.Join(fields, ", "))
+	}
+	return request, nil
+}
+
+// send takes an action through the boundary. If the approval was consumed it
+// returns the record, with the outcome if that could be stored. Otherwise it
+// returns why not, and nothing was sent.
+func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, request *executors.Request, also func(*change)) (*held, error) {
+	owner := record.Owner{Instance: g.instance, Attempt: g.attempts.Add(1)}
+	var running *held
+	stopWatchingCaller := func() bool { return true }
+
+	presented := executors.Presentation{Envelope: permit, Action: h.action, PolicyID: g.PolicyID(), Request: request}
+	result, err := g.boundary.Execute(ctx, presented, func(ctx context.Context, claims *envelope.Claims) (sendBy time.Time, err error) {
+		// Connecting takes time, in which the caller may leave or the policy change.
+		if err := ctx.Err(); err != nil {
+			return sendBy, err
+		}
+		if claims.PolicyID != g.PolicyID() {
+			return sendBy, errOvertaken
+		}
+		c := g.begin(h)
+		sendBy = c.now.Add(sendWindow).Time()
+		if err := c.Consume(c.now, owner, envelope.At(sendBy).Add(request.Timeout()+reportGrace)); err != nil {
+			return sendBy, err
+		}
+		// The first put, which nothing rewrites: after a lost reply it shows whose claim this is.
+		c.batch.Require(nonceKey(claims.Nonce), ledger.Absent)
+		c.batch.Put(nonceKey(claims.Nonce), []byte(owner.String()), max(c.life(), claims.ExpiresAt().Sub(c.now.Time())))
+		also(c)
+		running, err = c.commit(ctx)
+		if errors.Is(err, ledger.ErrUnavailable) {
+			g.concludeLater(h.id(), owner, notSent("the ledger did not confirm the claim"))
+		}
+		if hasCaller := !h.Asked() || h.Proposal.Run == record.OnRequest; err == nil && hasCaller && h.Proposal.Writes {
+			stopWatchingCaller = context.AfterFunc(ctx, func() { g.doubtAbandoned(h) })
+		}
+		return sendBy, err
+	})
+	if running == nil {
+		return nil, err
+	}
+	defer stopWatchingCaller()
+
+	outcome := g.outcomeOf(result, err)
+	concluded, err := g.conclude(context.WithoutCancel(ctx), running, owner, outcome)
+	if err != nil {
+		g.log.Error("the outcome is not yet recorded", "id", h.id(), "error", err)
+		g.concludeLater(h.id(), owner, outcome)
+		return running, nil
+	}
+	return concluded, nil
+}
+
+// An outcome writes what came of an attempt.
+type outcome func(*change) error
+
+func notSent(why string) outcome {
+	return func(c *change) error { return c.End(c.now, record.Failed, sidecarCause("%s", why)) }
+}
+
+func (g *Gate) outcomeOf(result *executors.Result, err error) outcome {
+	if errors.Is(err, executors.ErrNotSent) {
+		return notSent(err.Error())
+	}
+	if err != nil {
+		return func(c *change) error {
+			if c.State == record.Unknown {
+				return nil
+			}
+			return c.End(c.now, record.Unknown, sidecarCause("%v", err))
+		}
+	}
+	captured := result.Capture(g.limits.Result)
+	return func(c *change) error {
+		err := c.Execute(c.now, captured.Summary, captured.Body)
+		c.result = captured.JSON
+		c.batch.Put(resultKey(c.id()), captured.JSON, c.life())
+		return err
+	}
+}
+
+var errNotOurs = errors.New("the record does not hold this attempt")
+
+// conclude records an attempt's outcome, also if others have given up on it.
+func (g *Gate) conclude(ctx context.Context, h *held, owner record.Owner, write outcome) (*held, error) {
+	id, first := h.id(), h.version != ledger.Absent
+	return persist(ctx, func() (_ *held, err error) {
+		if !first {
+			if h, err = g.load(ctx, id); err != nil {
+				return nil, err
+			}
+		}
+		first = false
+		if h.Owner != owner {
+			return nil, errNotOurs
+		}
+		if h.State != record.Running && h.State != record.Unknown {
+			return h, nil
+		}
+		c := g.begin(h)
+		if err := write(c); err != nil {
+			return nil, err
+		}
+		return c.commit(ctx)
+	})
+}
+
+// concludeLater keeps trying to record an outcome while the ledger is away.
+func (g *Gate) concludeLater(id string, owner record.Owner, write outcome) {
+	g.background.finish(func(ctx context.Context) {
+		unread := &held{Record: &record.Record{Proposal: record.Proposal{ID: id}}}
+		for wait := shortestRetry; pause(ctx, wait); wait = min(2*wait, longestRetry) {
+			if _, err := g.conclude(ctx, unread, owner, write); !errors.Is(err, ledger.ErrUnavailable) {
+				return
+			}
+		}
+	})
+}
+
+func sidecarCause(format string, args ...any) record.Cause {
+	return record.Cause{By: record.BySidecar, Reason: strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")}
+}

@@ -1,0 +1,122 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/countersign-dev/countersign/sidecar/ledger"
+	"github.com/countersign-dev/countersign/sidecar/record"
+)
+
+const (
+	sweepEvery = 100 * time.Millisecond
+	trimEvery  = time.Hour
+	pageSize   = 256
+)
+
+// walk visits the members of an index that sort before a bound. A member that
+// cannot be handled does not hold up the rest; an unavailable ledger does.
+func (g *Gate) walk(ctx context.Context, index, before string, visit func(member string) error) error {
+	span := ledger.Span{Before: before, Limit: pageSize}
+	for ctx.Err() == nil {
+		members, err := g.ledger.Range(ctx, index, span)
+		if err != nil {
+			return err
+		}
+		for _, member := range members {
+			if err := visit(member); errors.Is(err, ledger.ErrUnavailable) {
+				return err
+			} else if err != nil && !errors.Is(err, errNoRecord) && ctx.Err() == nil {
+				g.log.Error("a record cannot be brought up to date", "entry", member, "error", err)
+			}
+		}
+		if len(members) < pageSize {
+			break
+		}
+		span.After = members[len(members)-1]
+	}
+	return nil
+}
+
+func (g *Gate) settleAll(ctx context.Context, indexes ...string) error {
+	for _, index := range indexes {
+		err := g.walk(ctx, index, "", func(id string) error {
+			_, err := g.current(ctx, id)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *Gate) settleInterrupted(ctx context.Context) error {
+	return g.settleAll(ctx, stateIndex(false, record.Running), stateIndex(true, record.Running), stateIndex(true, record.Approved))
+}
+
+// followPolicy goes through the waiting actions at start and after each change of policy.
+func (g *Gate) followPolicy(ctx context.Context) {
+	for {
+		var retry <-chan time.Time
+		if g.settleAll(ctx, stateIndex(true, record.Approved), stateIndex(true, record.Pending)) != nil {
+			retry = time.After(time.Second)
+		}
+		select {
+		case <-g.policyChanged:
+		case <-retry:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// sweep attends to actions as they fall due.
+func (g *Gate) sweep(ctx context.Context) {
+	var trimmed time.Time
+	for pause(ctx, sweepEvery) {
+		err := g.walk(ctx, dueIndex, dueMember(g.now()+1, ""), func(member string) error { return g.attend(ctx, member) })
+		if err == nil && g.clock().Sub(trimmed) >= trimEvery {
+			trimmed = g.clock()
+			err = g.trim(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
+			g.log.Error("keeping deadlines", "error", err)
+			pause(ctx, time.Second)
+		}
+	}
+}
+
+func (g *Gate) attend(ctx context.Context, member string) error {
+	h, err := g.current(ctx, idOfDue(member))
+	if errors.Is(err, ledger.ErrUnavailable) || overtaken(err) || ctx.Err() != nil {
+		return err
+	}
+	if err == nil && dueMember(h.Due(), h.id()) == member {
+		g.runSoon(h)
+		return nil
+	}
+	// A transition removes its own entry, but one whose record is gone or damaged would stay due for ever.
+	batch := ledger.NewBatch()
+	batch.Remove(dueIndex, member)
+	return errors.Join(err, g.commit(ctx, batch))
+}
+
+// trim drops from the lists the finished actions that are too old to be kept.
+func (g *Gate) trim(ctx context.Context) error {
+	batch, oldest := ledger.NewBatch(), firstIDAt(g.clock().Add(-g.times.Keep))
+	for _, state := range record.States() {
+		for _, asked := range []bool{false, true} {
+			index := stateIndex(asked, state)
+			old, err := g.ledger.Range(ctx, index, ledger.Span{Before: oldest, Limit: 1})
+			if err != nil {
+				return err
+			}
+			if len(old) > 0 && state.Over() {
+				batch.Trim(index, oldest)
+			}
+		}
+	}
+	return g.commit(ctx, batch)
+}

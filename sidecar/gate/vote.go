@@ -1,0 +1,116 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+// A Voter is an authenticated person.
+type Voter struct {
+	Person string
+	// Via says how they were authenticated.
+	Via string
+}
+
+// Vote counts a person's vote on a pending action. The last approval that is
+// needed issues the envelope; one deny ends the action.
+func (g *Gate) Vote(ctx context.Context, voter Voter, id string, ballot *wire.Ballot) (*wire.Review, error) {
+	if err := checkBallot(ballot); err != nil {
+		return nil, err
+	}
+	h, err := g.update(ctx, id, func(c *change) error { return c.count(voter, ballot) })
+	if err != nil {
+		return nil, err
+	}
+	g.runSoon(h)
+	return g.review(ctx, h)
+}
+
+func (c *change) count(voter Voter, ballot *wire.Ballot) error {
+	g, id := c.gate, c.id()
+	if !g.directory.MaySee(voter.Person, c.approval()) {
+		return notApprover(voter.Person, approvers.ErrNotApprover)
+	}
+	votes := g.votesOn(c.held)
+	if c.State != record.Pending {
+		return wire.Refuse(wire.NotPending, "There is nothing to decide.", "action %s takes no more votes: %s", id, c.Standing(nil)).About(c.Record)
+	}
+	if ballot.Digest != c.Proposal.Digest {
+		why := "that is not its digest"
+		if c.Proposal.Reissued != "" {
+			why = "it was reissued because " + c.Proposal.Reissued
+		}
+		return wire.Refuse(wire.DigestMismatch, "Review the action as it is now, then vote on its digest.",
+			"your vote is for another version of action %s: %s", id, why).About(c.Record)
+	}
+	groups, err := g.directory.Admit(voter.Person, ballot.Vote, c.action.Approval)
+	if err != nil {
+		return notApprover(voter.Person, err).About(c.Record)
+	}
+	if ballot.Vote == approvers.Approve && slices.ContainsFunc(votes, func(v approvers.Vote) bool { return v.Person == voter.Person }) {
+		return wire.Refuse(wire.AlreadyVoted, "Someone else must approve it; you can still deny it.",
+			"%s has already approved action %s, which still needs %s", voter.Person, id, g.directory.Tally(c.action.Approval, votes).Missing()).About(c.Record)
+	}
+
+	vote := approvers.Vote{
+		ActionID: id, Digest: ballot.Digest, Person: voter.Person, Choice: ballot.Vote, Comment: ballot.Comment,
+		Groups: groups, At: c.now, Via: voter.Via,
+	}
+	signed, err := approvers.SignedVote.Sign(g.keys, &vote)
+	if err != nil {
+		return err
+	}
+	if err := c.Vote(&vote, signed); err != nil || c.State != record.Pending {
+		return err
+	}
+	if tally := g.directory.Tally(c.action.Approval, append(votes, vote)); tally.Approved() {
+		return c.approve(tally.Approvers())
+	}
+	return nil
+}
+
+func notApprover(person string, why error) *wire.Problem {
+	next := "Ask a member of the groups that the action names."
+	if errors.Is(why, approvers.ErrOwner) {
+		next = "Ask someone else to approve it; you can still deny it."
+	}
+	return wire.Refuse(wire.Forbidden, next, "the vote of %s does not count: %v", person, why)
+}
+
+func (c *change) approve(people []string) error {
+	g := c.gate
+	by := make([]envelope.Approver, len(people))
+	for i, person := range people {
+		by[i].Person = person
+	}
+	claims := envelope.NewClaims(g.deployment, c.action, c.Proposal.Digest, by, c.now.Time(), g.times.Run)
+	permit, err := g.keys.Issue(claims)
+	if err != nil {
+		return err
+	}
+	return c.Approve(c.now, people, permit, envelope.At(claims.ExpiresAt()))
+}
+
+// votesOn returns the stored votes that a trusted key signed for this action and digest.
+func (g *Gate) votesOn(h *held) []approvers.Vote {
+	var votes []approvers.Vote
+	for _, signed := range h.Votes {
+		if vote, err := approvers.SignedVote.Verify(g.keys, signed); err == nil && vote.ActionID == h.id() && vote.Digest == h.Proposal.Digest {
+			votes = append(votes, *vote)
+		}
+	}
+	return votes
+}
+
+func (h *held) approval() *envelope.Approval {
+	if h.action == nil {
+		return nil
+	}
+	return h.action.Approval
+}

@@ -1,0 +1,42 @@
+package sidecar
+
+import (
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/internal/durable"
+	"github.com/countersign-dev/countersign/sidecar/config"
+)
+
+func keyring(c *config.Config) (*envelope.Keyring, error) {
+	key := c.SigningKey
+	if key == nil {
+		path := filepath.Join(c.Data, "signing.pem")
+		var err error
+		if key, err = generatedKey(path); err != nil {
+			return nil, fmt.Errorf("signing key %s: %w; restore the file, or remove it to get a new key and give up the actions that are waiting", path, err)
+		}
+	}
+	own := envelope.TrustedKey{Key: envelope.PublicKey(key), Trust: envelope.Propose | envelope.Approve}
+	return envelope.NewKeyring(key, append([]envelope.TrustedKey{own}, c.TrustedKeys...)...), nil
+}
+
+// generatedKey reads the key at path, making it first if there is none. The
+// ledger's lock keeps a second process from making another.
+func generatedKey(path string) (ed25519.PrivateKey, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if text, err = envelope.GenerateKeyPEM(); err == nil {
+			err = durable.WriteFile(path, text)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return envelope.ParsePrivateKey(text)
+}

@@ -1,0 +1,76 @@
+package sidecar
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/countersign-dev/countersign/sidecar/config"
+)
+
+type listener struct {
+	net.Listener
+	server *http.Server
+}
+
+// listen binds the address that the config gives under key.
+func (s *Sidecar) listen(key string, at config.Address, handler http.Handler) (*listener, error) {
+	bound, err := bind(at)
+	if err != nil {
+		return nil, fmt.Errorf("%w; free that address, or set %q in the config to another", err, key)
+	}
+	l := &listener{Listener: bound, server: &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}}
+	s.closers = append(s.closers, func() error {
+		_ = bound.Close() // Shutdown has usually closed it
+		return l.server.Close()
+	})
+	return l, nil
+}
+
+func bind(at config.Address) (net.Listener, error) {
+	if at.Network != "unix" {
+		return net.Listen(at.Network, at.Addr)
+	}
+	// A killed process leaves its socket behind.
+	if info, err := os.Lstat(at.Addr); err == nil && info.Mode()&fs.ModeSocket != 0 {
+		conn, err := net.Dial(at.Network, at.Addr)
+		if err == nil {
+			_ = conn.Close()
+		} else if errors.Is(err, syscall.ECONNREFUSED) {
+			_ = os.Remove(at.Addr) // if it stays, Listen says so
+		}
+	}
+	bound, err := net.Listen(at.Network, at.Addr)
+	if err != nil {
+		return nil, err
+	}
+	// The agent should run as another user. As on a port, its token is what admits it.
+	if err := os.Chmod(at.Addr, 0o666); err != nil {
+		return nil, errors.Join(err, bound.Close())
+	}
+	return bound, nil
+}
+
+func (l *listener) address() config.Address {
+	return config.Address{Network: l.Addr().Network(), Addr: l.Addr().String()}
+}
+
+func (l *listener) serve() error {
+	if err := l.server.Serve(l.Listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
