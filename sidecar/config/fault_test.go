@@ -121,6 +121,11 @@ func TestAFileWithoutSettings(t *testing.T) {
 	refused(t, "{}", `1: groups.default: missing; …`, `1: name: missing; …`)
 }
 
+func TestTextPastedFromAPage(t *testing.T) {
+	refused(t, "```yaml\n"+minimal+"```", `1: not valid YAML: …; remove the Markdown fence`)
+	refused(t, "data:\u00a0x\n"+minimal, `2: not valid YAML: …; replace the no-break spaces with plain ones`)
+}
+
 func TestAllFaultsComeAtOnceInLineOrder(t *testing.T) {
 	refused(t, `log: {format: xml}
 groups:

@@ -38,7 +38,7 @@ func (v value) text() string {
 	case plain && strings.IndexAny(text, curlyQuotes) == 0:
 		v.fault("%s", straightQuotes)
 	case plain && strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }):
-		v.fault("holds a tab, a no-break space or an invisible character; type it again")
+		v.fault("holds a tab, a no-break space or an invisible character; type it again, or put it in quotes if it is meant")
 	case strings.Contains(text, "${"):
 		v.fault(`variables are not expanded; write the value itself, or "env:NAME" for a secret`)
 	default:

@@ -52,16 +52,17 @@ var (
 	libraryNoise = regexp.MustCompile(`^yaml: (line \d+: )?| '[^']{2,}'`)
 
 	syntaxRemedies = []struct {
-		line   *regexp.Regexp
+		sign   *regexp.Regexp
 		remedy string
 	}{
 		{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
+		{regexp.MustCompile("^```"), "remove the Markdown fence"},
 		{regexp.MustCompile(`[` + curlyQuotes + `]`), straightQuotes},
 		{regexp.MustCompile(`\x{A0}`), "replace the no-break spaces with plain ones"},
 		{regexp.MustCompile(`: +(env|file|unix): `), `remove the space after the second colon, as in "env:NAME"`},
 		// A regular expression reads an invalid byte as U+FFFD.
 		{regexp.MustCompile(`\x{FFFD}|\x00`), "save the file as UTF-8"},
-		{regexp.MustCompile(`"[^"]*\\`), `inside double quotes a backslash starts an escape: use single quotes`},
+		{regexp.MustCompile(`: +"[^"\n]*\\`), `inside double quotes a backslash starts an escape: use single quotes`},
 		{regexp.MustCompile(`: +\*`), "define the anchor above its first use, or put the value in quotes"},
 	}
 )
@@ -71,19 +72,25 @@ var (
 // in the same way as the whole.
 func syntaxFault(text []byte, err error) fault {
 	var number, end int
-	var line []byte
-	for line = range bytes.Lines(text) {
+	var above, line []byte
+	for next := range bytes.Lines(text) {
+		above, line = line, next
 		number, end = number+1, end+len(line)
 		if _, same := decode(text[:end]); same != nil && same.Error() == err.Error() {
 			break
 		}
 	}
-	remedy := "check the indentation, brackets and quotes of this line and the one above"
-	for _, known := range syntaxRemedies {
-		if known.line.Match(line) {
-			remedy = known.remedy
-			break
+	return fault{line: number, message: "not valid YAML: " + libraryNoise.ReplaceAllString(err.Error(), "") + "; " + syntaxRemedy(line, above)}
+}
+
+// syntaxRemedy also looks above, since a line without a key runs on into the next.
+func syntaxRemedy(line, above []byte) string {
+	for _, text := range [][]byte{line, above} {
+		for _, known := range syntaxRemedies {
+			if known.sign.Match(text) {
+				return known.remedy
+			}
 		}
 	}
-	return fault{line: number, message: "not valid YAML: " + libraryNoise.ReplaceAllString(err.Error(), "") + "; " + remedy}
+	return "check the indentation, brackets and quotes of this line and the one above"
 }
