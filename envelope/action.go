@@ -16,8 +16,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// An Action is everything that an approval covers. Its fields stand in
-// canonical order, which spares the encoder a reordering.
+// An Action is everything that an approval covers. Its fields, and those of
+// the types in it, must stand in canonical order: they are encoded as they come.
 type Action struct {
 	// ActingSurface is the deployment's name, a slash and the executor kind.
 	ActingSurface string `json:"acting_surface"`
@@ -88,7 +88,10 @@ func NewNonce() string { return rand.Text() }
 // in UTC with three decimals.
 type Timestamp int64
 
-const timestampLayout = "2006-01-02T15:04:05.000Z07:00"
+// endOfTime is the year 10000 in Unix seconds, which RFC 3339 cannot spell.
+const endOfTime = 253402300800
+
+func (t Timestamp) valid() bool { return 0 < t && t < endOfTime*1000 }
 
 // At returns t, rounded down to the millisecond.
 func At(t time.Time) Timestamp { return Timestamp(t.UnixMilli()) }
@@ -99,11 +102,17 @@ func (t Timestamp) Time() time.Time { return time.UnixMilli(int64(t)).UTC() }
 // Add returns the moment d after t.
 func (t Timestamp) Add(d time.Duration) Timestamp { return t + Timestamp(d.Milliseconds()) }
 
-func (t Timestamp) String() string { return t.Time().Format(timestampLayout) }
+func (t Timestamp) String() string { return string(t.appendTo(nil)) }
 
 // AppendText implements [encoding.TextAppender].
-func (t Timestamp) AppendText(b []byte) ([]byte, error) {
-	return t.Time().AppendFormat(b, timestampLayout), nil
+func (t Timestamp) AppendText(b []byte) ([]byte, error) { return t.appendTo(b), nil }
+
+// appendTo adds the decimals itself: package time is fast only for its own layouts.
+func (t Timestamp) appendTo(b []byte) []byte {
+	moment := t.Time()
+	b = moment.AppendFormat(b, time.RFC3339)
+	ms := moment.Nanosecond() / 1e6
+	return append(b[:len(b)-len("Z")], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z')
 }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"io"
 	"reflect"
-	"strconv"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,17 +14,14 @@ import (
 // Profile names the rules that turn an action into its digest.
 const Profile = "countersign.action/v1+jcs+sha256"
 
-const (
-	maxDepth       = 32
-	maxSafeInteger = 1<<53 - 1
-)
+const digestPrefix = "sha256:"
 
 // A Digest is "sha256:" and 64 lower-case hex digits.
 type Digest string
 
 // Short returns enough of the digest for a person to tell two apart.
 func (d Digest) Short() string {
-	const from, to = len("sha256:"), len("sha256:") + 12
+	const from, to = len(digestPrefix), len(digestPrefix) + 12
 	if len(d) < to {
 		return string(d)
 	}
@@ -39,18 +34,45 @@ func (a *Action) Canonical() (jsontext.Value, Digest, error) {
 	if err := a.validate(); err != nil {
 		return nil, "", err
 	}
-	encoded, err := json.Marshal(a)
-	if err != nil {
-		return nil, "", classify(err)
-	}
-	canonical, err := canonicalize(encoded)
+	canonical, err := a.encode()
 	if err != nil {
 		return nil, "", err
 	}
 	hash := sha256.New()
 	hash.Write([]byte(Profile + "\x00"))
 	hash.Write(canonical)
-	return canonical, Digest("sha256:" + hex.EncodeToString(hash.Sum(nil))), nil
+	var sum [sha256.Size]byte
+	digest := append(make([]byte, 0, len(digestPrefix)+2*len(sum)), digestPrefix...)
+	return canonical, Digest(hex.AppendEncode(digest, hash.Sum(sum[:0]))), nil
+}
+
+var sortMaps = json.Deterministic(true)
+
+// encode relies on the encoder, which writes strings and integers as RFC 8785
+// does. Only the order of members can be wrong, and seldom is.
+func (a *Action) encode() (jsontext.Value, error) {
+	sorted, err := inspect(a.Arguments, "/arguments")
+	if err != nil {
+		return nil, err
+	}
+	if a.Pinned != nil {
+		pinnedSorted, err := inspect(a.Pinned, "/pinned")
+		if err != nil {
+			return nil, err
+		}
+		sorted = sorted && pinnedSorted
+	}
+	for name := range a.Target.Labels {
+		sorted = sorted && sortsAsBytes(name)
+	}
+	encoded, err := json.Marshal(a, sortMaps)
+	switch {
+	case err != nil:
+		return nil, classify(err)
+	case sorted:
+		return encoded, nil
+	}
+	return canonicalize(encoded)
 }
 
 // ParseAction reads an action in any JSON spelling, under the strict profile.
@@ -60,7 +82,7 @@ func ParseAction(document []byte) (*Action, error) {
 		return nil, err
 	}
 	var a Action
-	if err := json.Unmarshal(given, &a, json.RejectUnknownMembers(true)); err != nil {
+	if err := json.Unmarshal(given, &a, rejectUnknown); err != nil {
 		return nil, classify(err)
 	}
 	canonical, _, err := a.Canonical()
@@ -69,7 +91,7 @@ func ParseAction(document []byte) (*Action, error) {
 	}
 	// Otherwise two documents could stand for one action.
 	if !bytes.Equal(given, canonical) {
-		return nil, InvalidField.because("an optional field is null, false or empty, or expires_at is not spelled like %s", Timestamp(0))
+		return nil, InvalidField.because("a field is null, an optional one is false or empty, or expires_at is not spelled like %s", Timestamp(0))
 	}
 	return &a, nil
 }
@@ -87,7 +109,7 @@ func (a *Action) Differences(b *Action) []string {
 		{"operation", a.Operation == b.Operation},
 		{"target", a.Target.equal(b.Target)},
 		{"arguments", sameJSON(a.Arguments, b.Arguments)},
-		{"approval", reflect.DeepEqual(a.Approval, b.Approval)},
+		{"approval", a.Approval.equal(b.Approval)},
 		{"pinned", sameJSON(a.Pinned, b.Pinned)},
 		{"policy_id", a.PolicyID == b.PolicyID},
 		{"expires_at", a.ExpiresAt == b.ExpiresAt},
@@ -105,6 +127,13 @@ func (t Target) equal(u Target) bool {
 		t.Labels, u.Labels = nil, nil
 	}
 	return reflect.DeepEqual(t, u)
+}
+
+func (a *Approval) equal(b *Approval) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return slices.Equal(a.Asks, b.Asks) && a.Owner == b.Owner && a.Summary == b.Summary && slices.Equal(a.Warnings, b.Warnings)
 }
 
 func sameJSON(a, b jsontext.Value) bool {
@@ -127,8 +156,8 @@ func (a *Action) validate() error {
 		}
 	}
 	switch {
-	case a.ExpiresAt <= 0:
-		return InvalidField.because("expires_at is missing or not after 1970")
+	case !a.ExpiresAt.valid():
+		return InvalidField.because("expires_at is missing or not between 1970 and 9999")
 	case a.Arguments.Kind() != '{':
 		return InvalidField.because("arguments is not an object")
 	case a.Pinned != nil && a.Pinned.Kind() != '{':
@@ -142,61 +171,9 @@ func (a *Action) validate() error {
 		if ask.Group == "" || ask.Reason == "" || ask.Quorum < 1 {
 			return InvalidField.because("approval.asks[%d] needs a group, a reason and a quorum of at least 1", i)
 		}
-	}
-	return nil
-}
-
-// canonicalize rewrites document in place.
-func canonicalize(document jsontext.Value) (jsontext.Value, error) {
-	if err := checkTokens(document); err != nil {
-		return nil, err
-	}
-	if err := document.Canonicalize(); err != nil {
-		return nil, classify(err)
-	}
-	return document, nil
-}
-
-// checkTokens refuses what RFC 8785 would silently round, and deep nesting.
-func checkTokens(document []byte) error {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(document))
-	for {
-		token, err := decoder.ReadToken()
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return classify(err)
-		case decoder.StackDepth() > maxDepth:
-			return TooDeep.because("more than %d levels", maxDepth)
-		case token.Kind() == '0' && !safeInteger(token.String()):
-			return UnsafeNumber.because("%s at %q is not a plain integer within ±(2^53-1)", token, decoder.StackPointer())
+		if int64(ask.Quorum) > maxSafeInteger {
+			return UnsafeNumber.because("approval.asks[%d].quorum is above 2^53-1", i)
 		}
 	}
-}
-
-func safeInteger(literal string) bool {
-	n, err := strconv.ParseInt(literal, 10, 64)
-	return err == nil && literal != "-0" && -maxSafeInteger <= n && n <= maxSafeInteger
-}
-
-func classify(err error) error {
-	_, syntactic := errors.AsType[*jsontext.SyntacticError](err)
-	switch {
-	case errors.Is(err, jsontext.ErrDuplicateName):
-		return DuplicateKey.because("%v", err)
-	case errors.Is(err, json.ErrUnknownName):
-		return UnknownField.because("%v", err)
-	case syntactic && aboutUnicode(err):
-		return InvalidUnicode.because("%v", err)
-	case syntactic:
-		return Syntax.because("%v", err)
-	}
-	return InvalidField.because("%v", err)
-}
-
-// aboutUnicode reads the message because jsontext exports no value for these errors.
-func aboutUnicode(err error) bool {
-	cause := []byte(errors.Unwrap(err).Error())
-	return bytes.Contains(cause, []byte("UTF-8")) || bytes.Contains(cause, []byte("surrogate"))
+	return nil
 }

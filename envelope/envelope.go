@@ -1,6 +1,9 @@
 package envelope
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Claims are what an envelope says.
 type Claims struct {
@@ -25,7 +28,9 @@ type Approver struct {
 // An Envelope is the permission to run one action once.
 type Envelope = Token[Claims]
 
-var envelopeKind = Kind[Claims]{Type: "countersign-envelope+jwt", Needs: Approve}
+const envelopeType = "countersign-envelope+jwt"
+
+var envelopeKind = Kind[Claims]{Type: envelopeType, Needs: Approve}
 
 // NewClaims permits the action with this digest for at least life from now.
 func NewClaims(issuer string, a *Action, digest Digest, approvers []Approver, now time.Time, life time.Duration) *Claims {
@@ -45,7 +50,7 @@ func (k *Keyring) Issue(c *Claims) (Envelope, error) { return envelopeKind.Sign(
 // IssueLocal returns an envelope that only this ring can open. It is for the
 // automatic tier, whose envelopes are never stored and never leave the process.
 func (k *Keyring) IssueLocal(c *Claims) (Envelope, error) {
-	return envelopeKind.encode(algHS256, macKeyID, c, k.mac)
+	return encode([]byte(localHeader), c, k.mac)
 }
 
 // Open returns the claims of an envelope that is authentic, unexpired and made
@@ -74,8 +79,11 @@ func (k *Keyring) Open(e Envelope, a *Action, now time.Time) (*Claims, error) {
 }
 
 func (c *Claims) validate() error {
-	if c.Issuer == "" || c.IssuedAt <= 0 || c.Expiry <= 0 || len(c.Approvers) == 0 {
-		return Malformed.because("iss, iat, exp or approvers is missing")
+	if slices.Contains([]string{c.Issuer, c.Profile, string(c.Digest), c.Nonce, c.PolicyID, c.ActingSurface}, "") || len(c.Approvers) == 0 {
+		return Malformed.because("a claim is missing or empty")
+	}
+	if min(c.IssuedAt, c.Expiry) <= 0 || max(c.IssuedAt, c.Expiry) >= endOfTime {
+		return Malformed.because("iat or exp is missing or not between 1970 and 9999")
 	}
 	for _, approver := range c.Approvers {
 		if (approver.Person == "") == (approver.Rule == "") {

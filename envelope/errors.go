@@ -29,6 +29,7 @@ const (
 
 func (c Class) Error() string { return string(c) }
 
+// because cuts its reason short, since that may quote input of any size.
 func (c Class) because(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", c, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %.400s", c, fmt.Sprintf(format, args...))
 }

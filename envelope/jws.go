@@ -1,12 +1,10 @@
 package envelope
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/hmac"
-	"crypto/sha256"
 	"encoding/base64"
-	"errors"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 )
@@ -25,7 +23,7 @@ var base64url = base64.RawURLEncoding.Strict()
 type Kind[T any] struct {
 	// Type is the "typ" header.
 	Type string
-	// Needs is the trust that the signing key must have.
+	// Needs is the trust that the signing key must have, all of it.
 	Needs Trust
 }
 
@@ -38,18 +36,38 @@ type header struct {
 	Type      string `json:"typ"`
 }
 
-// Sign signs payload with the ring's Ed25519 key.
-func (kind Kind[T]) Sign(k *Keyring, payload *T) (Token[T], error) {
-	if k.trusted[k.signerID].Trust&kind.Needs == 0 {
-		return "", UntrustedKey.because("this instance has no key that may sign a %s", kind.Type)
+// localHeader heads every envelope of the automatic tier.
+const localHeader = `{"alg":"` + algHS256 + `","kid":"` + macKeyID + `","typ":"` + envelopeType + `"}`
+
+func parseHeader(text []byte) (header, error) {
+	if string(text) == localHeader {
+		return header{algHS256, macKeyID, envelopeType}, nil
 	}
-	return kind.encode(algEdDSA, k.signerID, payload, func(input []byte) []byte { return ed25519.Sign(k.signer, input) })
+	var head header
+	if err := json.Unmarshal(text, &head, rejectUnknown); err != nil {
+		return header{}, Malformed.because("header: %v", err)
+	}
+	if head.Algorithm == "" || head.KeyID == "" || head.Type == "" {
+		return header{}, Malformed.because("header: alg, kid or typ is missing")
+	}
+	return head, nil
 }
 
-func (kind Kind[T]) encode(algorithm, keyID string, payload *T, sign func([]byte) []byte) (Token[T], error) {
-	head, errHead := json.Marshal(&header{algorithm, keyID, kind.Type})
-	body, errBody := json.Marshal(payload)
-	if err := errors.Join(errHead, errBody); err != nil {
+// Sign signs payload with the ring's Ed25519 key.
+func (kind Kind[T]) Sign(k *Keyring, payload *T) (Token[T], error) {
+	if !k.trusted[k.signerID].Trust.covers(kind.Needs) {
+		return "", UntrustedKey.because("this instance has no key that may sign a %s", kind.Type)
+	}
+	head, err := json.Marshal(&header{algEdDSA, k.signerID, kind.Type})
+	if err != nil {
+		return "", err
+	}
+	return encode(head, payload, k.sign)
+}
+
+func encode[T any](head []byte, payload *T, sign func([]byte) []byte) (Token[T], error) {
+	body, err := json.Marshal(payload)
+	if err != nil {
 		return "", err
 	}
 	token := make([]byte, 0, base64url.EncodedLen(len(head)+len(body)+ed25519.SignatureSize)+4)
@@ -61,35 +79,48 @@ func (kind Kind[T]) encode(algorithm, keyID string, payload *T, sign func([]byte
 
 // Verify returns the payload of a token that a trusted key signed as this kind.
 func (kind Kind[T]) Verify(k *Keyring, token Token[T]) (*T, error) {
-	parts := strings.SplitN(string(token), ".", 4)
-	// The decoder would skip line breaks.
-	if len(parts) != 3 || strings.ContainsAny(string(token), "\r\n") {
+	raw := []byte(token)
+	parts, ok := split(raw)
+	if !ok {
 		return nil, Malformed.because("not three base64url parts")
 	}
-	headJSON, errHead := base64url.DecodeString(parts[0])
-	body, errBody := base64url.DecodeString(parts[1])
-	signature, errSignature := base64url.DecodeString(parts[2])
-	if errHead != nil || errBody != nil || errSignature != nil {
-		return nil, Malformed.because("not three base64url parts")
+	headJSON, body, signature := parts[0], parts[1], parts[2]
+	head, err := parseHeader(headJSON)
+	if err != nil {
+		return nil, err
 	}
-	var head header
-	if err := json.Unmarshal(headJSON, &head, json.RejectUnknownMembers(true)); err != nil {
-		return nil, Malformed.because("header: %v", err)
-	}
-	trust, err := k.authenticate(head, []byte(token[:len(parts[0])+1+len(parts[1])]), signature)
+	trust, err := k.authenticate(head, raw[:bytes.LastIndexByte(raw, '.')], signature)
 	switch {
 	case err != nil:
 		return nil, err
 	case head.Type != kind.Type:
 		return nil, WrongType.because("%q is not %q", head.Type, kind.Type)
-	case trust&kind.Needs == 0:
+	case !trust.covers(kind.Needs):
 		return nil, UntrustedKey.because("key %s may not sign a %s", head.KeyID, kind.Type)
 	}
 	payload := new(T)
-	if err := json.Unmarshal(body, payload, json.RejectUnknownMembers(true)); err != nil {
+	if err := json.Unmarshal(body, payload, rejectUnknown); err != nil {
 		return nil, Malformed.because("payload: %v", err)
 	}
 	return payload, nil
+}
+
+// split decodes the three parts of a compact JWS.
+func split(token []byte) (parts [3][]byte, ok bool) {
+	// The decoder would skip line breaks.
+	if bytes.Count(token, []byte(".")) != 2 || bytes.ContainsRune(token, '\r') || bytes.ContainsRune(token, '\n') {
+		return parts, false
+	}
+	for i := range parts {
+		var encoded []byte
+		encoded, token, _ = bytes.Cut(token, []byte("."))
+		decoded, err := base64url.AppendDecode(nil, encoded)
+		if err != nil {
+			return parts, false
+		}
+		parts[i] = decoded
+	}
+	return parts, true
 }
 
 func (k *Keyring) authenticate(head header, input, signature []byte) (Trust, error) {
@@ -111,10 +142,4 @@ func (k *Keyring) authenticate(head header, input, signature []byte) (Trust, err
 		return 0, BadSignature.because("not signed by key %s", head.KeyID)
 	}
 	return key.Trust, nil
-}
-
-func (k *Keyring) mac(input []byte) []byte {
-	mac := hmac.New(sha256.New, k.macKey[:])
-	mac.Write(input)
-	return mac.Sum(nil)
 }

@@ -2,14 +2,17 @@ package envelope
 
 import (
 	"crypto/ed25519"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"hash"
 	"maps"
 	"slices"
+	"sync"
 )
 
 // Trust is the set of things that a key may sign.
@@ -22,6 +25,8 @@ const (
 	Approve
 )
 
+func (t Trust) covers(needs Trust) bool { return needs != 0 && t&needs == needs }
+
 // A TrustedKey is a public key and what its signature is good for.
 type TrustedKey struct {
 	Key   ed25519.PublicKey
@@ -31,27 +36,40 @@ type TrustedKey struct {
 // A Keyring signs with one key and verifies with several, so keys can rotate
 // with overlap. It is safe for concurrent use.
 type Keyring struct {
-	signer   ed25519.PrivateKey
-	signerID string
-	trusted  map[string]TrustedKey
-	// macKey never leaves the process, and dies with it.
-	macKey [32]byte
+	// The secret keys live in closures, where printing the ring cannot reach them.
+	sign, mac func(input []byte) []byte
+	signerID  string
+	trusted   map[string]TrustedKey
 }
 
 // NewKeyring signs with signer, which may be nil for a ring that only
 // verifies. Only the trusted keys verify: list the signer's own among them.
 func NewKeyring(signer ed25519.PrivateKey, trusted ...TrustedKey) *Keyring {
-	k := &Keyring{signer: signer, trusted: make(map[string]TrustedKey)}
+	k := &Keyring{mac: newMAC(), trusted: make(map[string]TrustedKey)}
 	if signer != nil {
 		k.signerID = KeyID(PublicKey(signer))
+		k.sign = func(input []byte) []byte { return ed25519.Sign(signer, input) }
 	}
 	for _, key := range trusted {
 		id := KeyID(key.Key)
 		key.Trust |= k.trusted[id].Trust
 		k.trusted[id] = key
 	}
-	rand.Read(k.macKey[:])
 	return k
+}
+
+// newMAC returns HMAC-SHA256 under a new key that nothing else can read.
+func newMAC() func(input []byte) []byte {
+	key := make([]byte, sha256.Size)
+	rand.Read(key)
+	keyed := sync.Pool{New: func() any { return hmac.New(sha256.New, key) }}
+	return func(input []byte) []byte {
+		mac := keyed.Get().(hash.Hash)
+		defer keyed.Put(mac)
+		mac.Reset()
+		mac.Write(input)
+		return mac.Sum(nil)
+	}
 }
 
 // PublicKey returns the public half of key.
@@ -83,9 +101,9 @@ type JWK struct {
 // JWKS returns the keys that may sign envelopes. A key that may only propose
 // is left out, since a JOSE library would accept its envelopes.
 func (k *Keyring) JWKS() JWKS {
-	var set JWKS
+	set := JWKS{Keys: []JWK{}}
 	for _, id := range slices.Sorted(maps.Keys(k.trusted)) {
-		if key := k.trusted[id]; key.Trust&Approve != 0 {
+		if key := k.trusted[id]; key.Trust.covers(Approve) {
 			set.Keys = append(set.Keys, JWK{"OKP", "Ed25519", base64url.EncodeToString(key.Key), id, algEdDSA, "sig"})
 		}
 	}
@@ -116,9 +134,12 @@ func ParsePublicKey(text []byte) (ed25519.PublicKey, error) {
 }
 
 func parsePEM[Key ~[]byte](text []byte, label string, parse func([]byte) (any, error)) (Key, error) {
-	block, _ := pem.Decode(text)
+	block, rest := pem.Decode(text)
 	if block == nil || block.Type != label {
 		return nil, fmt.Errorf("no PEM block that starts with \"BEGIN %s\"", label)
+	}
+	if another, _ := pem.Decode(rest); another != nil && another.Type == label {
+		return nil, errors.New("more than one key, where one is expected")
 	}
 	parsed, err := parse(block.Bytes)
 	if err != nil {
