@@ -99,7 +99,7 @@ func (l *loader) checkUsage(compiler *ast.Compiler, used *usage) {
 		}
 	}
 
-	if used.overrides {
+	if len(used.overrides) > 0 {
 		return
 	}
 	for _, term := range used.inputRefs {

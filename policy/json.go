@@ -6,18 +6,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/open-policy-agent/opa/v1/ast"
-)
-
-// OPA expands numbers to compare them, and cannot be interrupted while it does.
-// The limits leave room for every float64.
-const (
-	longestNumber   = 400
-	largestExponent = 400
 )
 
 // A parser builds OPA's values straight from JSON, keeping numbers as written.
@@ -84,7 +76,7 @@ func (p *parser) value(s *selection) (*ast.Term, error) {
 		return ast.StringTerm(string(text)), err
 	case '0':
 		if !computable(raw) {
-			return nil, fmt.Errorf("the number at %.80s has more than %d characters or an exponent beyond %d", p.decoder.StackPointer(), longestNumber, largestExponent)
+			return nil, fmt.Errorf("the number at %.80s has %w", p.decoder.StackPointer(), errHugeNumber)
 		}
 		return ast.NewTerm(ast.Number(raw)), nil
 	case 'n':
@@ -160,16 +152,4 @@ func unquote(quoted []byte) ([]byte, error) {
 		return quoted[1 : len(quoted)-1], nil
 	}
 	return jsontext.AppendUnquote(nil, quoted)
-}
-
-func computable(number []byte) bool {
-	if len(number) > longestNumber {
-		return false
-	}
-	e := bytes.IndexAny(number, "eE")
-	if e < 0 {
-		return true
-	}
-	exponent, err := strconv.Atoi(string(number[e+1:]))
-	return err == nil && -largestExponent <= exponent && exponent <= largestExponent
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/storage"
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
 	"github.com/open-policy-agent/opa/v1/util"
+	"go.yaml.in/yaml/v3"
 )
 
 const mostProblems = 10
@@ -77,6 +78,7 @@ func compile(dir string, sources []source) (*Policy, error) {
 		return nil, err
 	}
 
+	boundToNumber(used)
 	query, err := compiler.QueryCompiler().Compile(queryOf(compiler))
 	if err != nil {
 		return nil, err
@@ -166,12 +168,16 @@ func parseData(s source) (ast.Value, error) {
 	if path.Ext(s.name) == ".json" {
 		return parseJSON(s.text)
 	}
-	var document any
-	if err := util.Unmarshal(s.text, &document); err != nil {
+	// OPA's own reader lets a repeated key replace the first.
+	var strict, document any
+	if err := yaml.Unmarshal(s.text, &strict); err != nil {
 		return nil, err
 	}
-	if document == nil {
+	if strict == nil {
 		return nil, errors.New("the file is empty")
+	}
+	if err := util.Unmarshal(s.text, &document); err != nil {
+		return nil, err
 	}
 	return ast.InterfaceToValue(document)
 }

@@ -116,6 +116,7 @@ func (p *Policy) decide(ctx context.Context, d *Draft) (decision Decision, err e
 		WithCompiler(p.compiler).
 		WithStore(p.store).
 		WithTransaction(p.txn).
+		WithBuiltins(addedBuiltins).
 		WithInput(input).
 		WithMetrics(metrics.NoOp()).
 		WithCancel(stop).

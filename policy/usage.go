@@ -13,8 +13,8 @@ type usage struct {
 	inputRefs []*ast.Term
 	// dataRefs are the references to data that lead to no rule.
 	dataRefs []*ast.Term
-	// overrides is set if a "with" can give input or data another shape.
-	overrides bool
+	// overrides can give input, data or a function another shape.
+	overrides []*ast.With
 }
 
 func usageOf(compiler *ast.Compiler) *usage {
@@ -26,9 +26,9 @@ func usageOf(compiler *ast.Compiler) *usage {
 				continue
 			}
 			u.rules[rule] = true
-			ast.WalkWiths(rule, func(*ast.With) bool {
-				u.overrides = true
-				return true
+			ast.WalkWiths(rule, func(with *ast.With) bool {
+				u.overrides = append(u.overrides, with)
+				return false
 			})
 			for _, term := range refsIn(rule) {
 				switch ref := term.Value.(ast.Ref); {

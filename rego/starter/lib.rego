@@ -6,7 +6,9 @@ package lib
 # in Rego, null <= 5000 and "9" > 5000 are both true.
 whole_number(value) := value if {
 	is_number(value)
-	trim_left($"{value}", "0123456789") == ""
+
+	# "%d" prints digits only for a number with no fraction and no exponent.
+	trim_left(sprintf("%d", [value]), "0123456789") == ""
 }
 
 # form_number is the value of a form or query field that was given once, in up

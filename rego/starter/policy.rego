@@ -36,8 +36,8 @@ deny contains "no deletes in production" if {
 	input.arguments.method == "DELETE"
 }
 
-summary := $"Refund {refund_amount} cents" if {
-	refund_amount
+summary := sprintf("Refund %d cents", [refund_amount]) if {
+	refund
 } else := "Refund with a missing or unclear amount, possibly the whole charge" if {
 	refund
 }
@@ -49,17 +49,13 @@ refund if {
 }
 
 small_refund if {
-	refund_amount >= 1
-	refund_amount <= 5000
+	refund
+	amount := refund_amount
+	amount >= 1
+	amount <= 5000
 }
 
 # Some servers prefer the query to the body, so an amount there leaves it unclear.
-refund_amount := lib.whole_number(input.arguments.json.amount) if {
-	refund
-	not input.arguments.query.amount
-}
+refund_amount := lib.whole_number(input.arguments.json.amount) if not input.arguments.query.amount
 
-refund_amount := lib.form_number(input.arguments.form.amount) if {
-	refund
-	not input.arguments.query.amount
-}
+refund_amount := lib.form_number(input.arguments.form.amount) if not input.arguments.query.amount
