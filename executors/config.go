@@ -3,7 +3,8 @@ package executors
 import (
 	"time"
 
-	"github.com/countersign-dev/countersign/internal/secretref"
+	"github.com/countersign-dev/countersign/executors/internal/httpexec"
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
 )
 
 // A TargetConfig says how to reach one target. Exactly one protocol is set.
@@ -14,52 +15,20 @@ type TargetConfig struct {
 	HTTP    *HTTPConfig
 }
 
-// An HTTPConfig describes an HTTP target.
-type HTTPConfig struct {
-	// URL is the scheme, the host and an optional base path.
-	URL string
-	// CA is the absolute path of a PEM file that replaces the system's roots, or "".
-	CA string
-	// AllowPlaintext lets a credential travel over http:// beyond loopback.
-	AllowPlaintext bool
-	Auth           HTTPAuth
-}
+type (
+	// An HTTPConfig describes an HTTP target: URL, CA, AllowPlaintext and Auth.
+	HTTPConfig = httpexec.Config
+	// An HTTPAuth sets at most one of Bearer, Basic, Header and Query.
+	HTTPAuth = httpexec.Auth
+	// A BasicAuth is a User and a Password.
+	BasicAuth = httpexec.BasicAuth
+	// A NamedSecret is a Name, a Value and, in a header, a Prefix.
+	NamedSecret = httpexec.NamedSecret
 
-// An HTTPAuth says how the credential is sent. At most one field is set.
-type HTTPAuth struct {
-	Bearer secretref.Ref
-	Basic  *BasicAuth
-	Header *NamedSecret
-	Query  *NamedSecret
-}
-
-// A BasicAuth is a user and a password for HTTP Basic authentication.
-type BasicAuth struct {
-	User     string
-	Password secretref.Ref
-}
-
-// A NamedSecret is a credential in a header or a query parameter.
-type NamedSecret struct {
-	Name  string
-	Value secretref.Ref
-	// Prefix goes before the value in a header, such as "token ".
-	Prefix string
-}
-
-// Limits bound what an agent may send. A zero field takes its default.
-type Limits struct {
-	// Payload is in bytes; the default is 10 MiB.
-	Payload int
-	// JSONDepth is the deepest nesting of a JSON payload; the default is 128.
-	JSONDepth int
-}
-
-// A ConfigError is a fault in one target's config. It never holds a secret.
-type ConfigError struct {
-	// Field is dotted, below the target: "http.url", "http.auth.bearer".
-	Field           string
-	Problem, Remedy string
-}
-
-func (e *ConfigError) Error() string { return e.Field + ": " + e.Problem + "; " + e.Remedy }
+	// Limits bound what an agent may send: Payload in bytes (10 MiB if zero)
+	// and JSONDepth (128 if zero).
+	Limits = protocol.Limits
+	// A ConfigError gives the Field, the Problem and the Remedy of a fault in
+	// one target's config. It never holds a secret.
+	ConfigError = protocol.ConfigError
+)

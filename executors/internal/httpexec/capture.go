@@ -1,0 +1,98 @@
+package httpexec
+
+import (
+	"encoding/base64"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
+)
+
+const (
+	smallestGrowth = 512
+	// largestHint bounds what a target's word alone can make us allocate.
+	largestHint = 16 << 20
+)
+
+// Capture reads at most limit bytes of the body and closes the response.
+func (r *Response) Capture(limit int) protocol.Captured {
+	defer r.Close()
+	data, truncated, err := r.readUpTo(max(limit, 0))
+	if truncated || err != nil {
+		data = withoutCutRune(data)
+	}
+	status := strconv.Itoa(r.Status)
+	out := make([]byte, 0, 64*(len(r.Header)+1)+len(data)+len(data)/3)
+	out = append(append(out, `{"status":`...), status...)
+	out = r.appendHeaders(append(out, `,"headers":`...))
+	if utf8.Valid(data) {
+		out = appendString(append(out, `,"body":`...), data)
+	} else {
+		out = append(base64.StdEncoding.AppendEncode(append(out, `,"body_base64":"`...), data), '"')
+	}
+	if truncated {
+		out = append(out, `,"truncated":true`...)
+	} else if err != nil {
+		out = appendString(append(out, `,"incomplete":`...), err.Error())
+	}
+	return protocol.Captured{Summary: "HTTP " + status, JSON: append(out, '}'), Body: envelope.PayloadOf(data)}
+}
+
+// readUpTo reads one byte past the limit, to learn whether there is more.
+func (r *Response) readUpTo(limit int) (data []byte, truncated bool, err error) {
+	data = make([]byte, 0, min(max(r.sizeHint, 0), int64(limit), largestHint)+1)
+	for err == nil && len(data) <= limit {
+		if len(data) == cap(data) || r.sizeHint < 0 && len(data) == 0 {
+			data = slices.Grow(data, min(max(len(data), smallestGrowth), limit-len(data))+1)
+		}
+		var n int
+		n, err = r.Body.Read(data[len(data):cap(data)])
+		data = data[:len(data)+n]
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return data[:min(len(data), limit)], len(data) > limit, err
+}
+
+// withoutCutRune keeps text that was cut inside a character from passing for binary.
+func withoutCutRune(data []byte) []byte {
+	for end := len(data) - 1; end >= max(len(data)-utf8.UTFMax+1, 0); end-- {
+		if utf8.RuneStart(data[end]) {
+			if !utf8.FullRune(data[end:]) && utf8.Valid(data[:end]) {
+				return data[:end]
+			}
+			break
+		}
+	}
+	return data
+}
+
+func (r *Response) appendHeaders(out []byte) []byte {
+	names := make([]string, 0, 32)
+	for name := range r.Header {
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	out = append(out, '{')
+	for i, name := range names {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(appendString(out, strings.ToLower(name)), ':')
+		out = appendString(out, strings.Join(r.Header[name], ", "))
+	}
+	return append(out, '}')
+}
+
+func appendString[Text string | []byte](out []byte, text Text) []byte {
+	out, _ = jsontext.AppendQuote(out, text) // invalid UTF-8 in a header becomes U+FFFD
+	return out
+}

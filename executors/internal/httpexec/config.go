@@ -1,0 +1,149 @@
+package httpexec
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/countersign-dev/countersign/executors/internal/httpreq"
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/internal/secretref"
+	"github.com/countersign-dev/countersign/internal/textfile"
+)
+
+// A Config describes an HTTP target.
+type Config struct {
+	// URL is the scheme, the host and an optional base path.
+	URL string
+	// CA is the absolute path of a PEM file that replaces the system's roots, or "".
+	CA string
+	// AllowPlaintext lets a credential travel over http:// beyond loopback.
+	AllowPlaintext bool
+	Auth           Auth
+}
+
+// An Auth says how the credential is sent. At most one field is set.
+type Auth struct {
+	Bearer secretref.Ref
+	Basic  *BasicAuth
+	Header *NamedSecret
+	Query  *NamedSecret
+}
+
+// A BasicAuth is a user and a password for HTTP Basic authentication.
+type BasicAuth struct {
+	User     string
+	Password secretref.Ref
+}
+
+// A NamedSecret is a credential in a header or a query parameter.
+type NamedSecret struct {
+	Name  string
+	Value secretref.Ref
+	// Prefix goes before the value in a header, such as "token ".
+	Prefix string
+}
+
+func misconfigured(field, problem, remedy string) error {
+	return &protocol.ConfigError{Field: "http." + field, Problem: problem, Remedy: remedy}
+}
+
+// An endpoint is a target's URL in normal form.
+type endpoint struct {
+	scheme, hostname, port string
+	// host is the value of the Host header.
+	host string
+	// base has no final slash.
+	base string
+}
+
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+// parseEndpoint never quotes the URL, into which someone may have pasted a secret.
+func parseEndpoint(written string) (endpoint, error) {
+	u, err := url.Parse(written)
+	switch {
+	case err != nil || defaultPorts[u.Scheme] == "" || u.Hostname() == "":
+		return endpoint{}, misconfigured("url", "not an http or https URL", `write one such as "https://api.example.com"`)
+	case u.User != nil:
+		return endpoint{}, misconfigured("url", "the URL holds a user or a password", "move it to auth.basic")
+	case strings.ContainsAny(written, "?#"):
+		return endpoint{}, misconfigured("url", "the URL has a query or a fragment", "remove it; a key in the query belongs in auth.query")
+	}
+	e := endpoint{scheme: u.Scheme, hostname: strings.ToLower(u.Hostname()), base: strings.TrimSuffix(cmp.Or(u.RawPath, u.EscapedPath()), "/")}
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), defaultPorts[u.Scheme]), 10, 16)
+	switch {
+	case err != nil || port == 0:
+		return endpoint{}, misconfigured("url", "the port is out of range", "use one from 1 to 65535")
+	case strings.Trim(e.hostname, "abcdefghijklmnopqrstuvwxyz0123456789-_.:") != "":
+		return endpoint{}, misconfigured("url", "the host is not a plain name or address", `write an international name in its "xn--" form`)
+	case !httpreq.IsPlainPath(e.base + "/"):
+		return endpoint{}, misconfigured("url", "the base path is ambiguous", "remove dot segments, empty segments and semicolons, and percent-encode the rest once")
+	}
+	e.port = strconv.FormatUint(port, 10)
+	e.host = strings.TrimSuffix(e.address(), ":"+defaultPorts[e.scheme])
+	return e, nil
+}
+
+func (e endpoint) address() string { return net.JoinHostPort(e.hostname, e.port) }
+
+func (e endpoint) String() string { return e.scheme + "://" + e.host + e.base }
+
+func (e endpoint) isLoopback() bool {
+	ip, err := netip.ParseAddr(e.hostname)
+	return e.hostname == "localhost" || err == nil && ip.IsLoopback()
+}
+
+// newTLS returns nil for plain HTTP. trust identifies a private CA.
+func newTLS(e endpoint, ca string) (config *tls.Config, trust string, err error) {
+	if e.scheme == "http" {
+		if ca != "" {
+			return nil, "", misconfigured("ca", "a CA has no effect on an http:// URL", "use https://, or remove ca")
+		}
+		return nil, "", nil
+	}
+	config = &tls.Config{
+		ServerName:         e.hostname,
+		MinVersion:         tls.VersionTLS12,
+		NextProtos:         []string{"http/1.1"},
+		ClientSessionCache: tls.NewLRUClientSessionCache(1),
+	}
+	if ca != "" {
+		config.RootCAs, trust, err = readCA(ca)
+	}
+	return config, trust, err
+}
+
+func readCA(path string) (*x509.CertPool, string, error) {
+	const remedy = `give a file with the CA's certificate, from "-----BEGIN CERTIFICATE-----" on`
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, "", misconfigured("ca", err.Error(), remedy)
+	}
+	roots, hash, count := x509.NewCertPool(), sha256.New(), 0
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		count++
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, "", misconfigured("ca", fmt.Sprintf("certificate %d of %s: %v", count, path, err), remedy)
+		}
+		roots.AddCert(certificate)
+		hash.Write(block.Bytes)
+	}
+	if count == 0 {
+		return nil, "", misconfigured("ca", path+" holds no PEM certificate", remedy)
+	}
+	return roots, "sha256:" + hex.EncodeToString(hash.Sum(nil)), nil
+}

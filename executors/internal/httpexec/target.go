@@ -1,0 +1,113 @@
+// Package httpexec sends prepared requests over HTTP/1.1.
+//   - It writes the request's bytes itself, once. With no http.Transport,
+//     nothing can be resent, redirected, proxied or added unseen.
+//   - "Not sent" means that the socket took no byte of the request.
+//   - All that comes back is scrubbed, and no error quotes a response.
+package httpexec
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors/internal/httpreq"
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
+)
+
+// longestConnect bounds the look-up, the dial and the handshake together.
+const longestConnect = 10 * time.Second
+
+type target struct {
+	endpoint endpoint
+	identity envelope.Target
+	rules    httpreq.Rules
+	auth     *authenticator
+	dialer   dialer
+	pool     pool
+}
+
+// New checks c and reads its CA. The error is a [*protocol.ConfigError].
+func New(c Config, limits protocol.Limits, timeout time.Duration) (protocol.Target, error) {
+	e, err := parseEndpoint(c.URL)
+	if err != nil {
+		return nil, err
+	}
+	tlsConfig, trust, err := newTLS(e, c.CA)
+	if err != nil {
+		return nil, err
+	}
+	auth, err := newAuthenticator(c.Auth)
+	if err != nil {
+		return nil, err
+	}
+	t := &target{
+		endpoint: e,
+		identity: envelope.Target{Address: e.String(), Trust: trust},
+		rules:    httpreq.Rules{Limits: limits},
+		auth:     auth,
+		dialer:   dialer{address: e.address(), tls: tlsConfig, timeout: min(timeout, longestConnect)},
+	}
+	if auth == nil {
+		return t, nil
+	}
+	if tlsConfig == nil && !e.isLoopback() && !c.AllowPlaintext {
+		return nil, misconfigured("url", "http:// would send the credential unencrypted",
+			"use https://, or set allow_plaintext: true if the network protects it")
+	}
+	t.identity.Credential, t.identity.User = auth.how+" "+auth.source.String(), auth.user
+	t.rules.CredentialHeader, t.rules.CredentialParameter = auth.header, auth.parameter
+	return t, nil
+}
+
+func (t *target) Identity() envelope.Target { return t.identity }
+
+func (t *target) CheckCredential() error {
+	if _, err := t.auth.obtain(); err != nil {
+		return misconfigured(t.auth.field, err.Error(), "put the secret there, as one line of text")
+	}
+	return nil
+}
+
+func (t *target) Prepare(arguments jsontext.Value) (protocol.Request, error) {
+	return t.adopt(httpreq.Prepare(arguments, &t.rules))
+}
+
+func (t *target) Restore(arguments jsontext.Value, payload []byte) (protocol.Request, error) {
+	return t.adopt(httpreq.Restore(arguments, payload, &t.rules))
+}
+
+func (t *target) Close() { t.pool.close() }
+
+type request struct {
+	*httpreq.Request
+	target *target
+}
+
+func (t *target) adopt(r *httpreq.Request, err error) (protocol.Request, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &request{r, t}, nil
+}
+
+func (r *request) Connect(ctx context.Context, fresh bool) (protocol.Link, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, protocol.Errorf(protocol.ErrNotSent, "not sent: %w", err)
+	}
+	credential, err := r.target.auth.obtain()
+	if err != nil {
+		return nil, protocol.Errorf(protocol.ErrNotSent, "not sent: %w", err)
+	}
+	l := &link{request: r, credential: credential}
+	if !fresh {
+		l.conn = r.target.pool.get()
+	}
+	if l.conn == nil {
+		if err := l.dial(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return l, nil
+}

@@ -1,0 +1,153 @@
+package httpreq
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const (
+	typeJSON      = "application/json"
+	typeForm      = "application/x-www-form-urlencoded"
+	typeGraphQL   = "application/graphql"
+	typeMultipart = "multipart/form-data"
+	typeBinary    = "application/octet-stream"
+
+	jsonSpace     = " \t\r\n"
+	byteOrderMark = "\ufeff"
+)
+
+// content is what a target could take from a body as parameters.
+type content struct {
+	// members are a form's fields or a JSON object's members. Outside a
+	// URL-encoded form, only those that matter to GraphQL have values.
+	members params
+	// batch holds the query members of the objects in a JSON array.
+	batch           []string
+	declaresGraphQL bool
+}
+
+func (r *Request) readBody(rules *Rules) error {
+	c, err := r.readContent(rules)
+	if err != nil {
+		return err
+	}
+	r.doubtOverlap(c.members)
+	r.readGraphQL(c)
+	return nil
+}
+
+func (r *Request) readContent(rules *Rules) (content, error) {
+	if len(r.body) == 0 {
+		return content{}, nil
+	}
+	if r.method == http.MethodGet || r.method == http.MethodHead {
+		r.doubt("A %s has a body, which a target may or may not read.", r.method)
+	}
+	mediaType, boundary, plain := r.readType()
+	var c content
+	var err error
+	switch {
+	case !plain && !utf8.Valid(r.body):
+	case mediaType == "" && opensContainer(r.body):
+		c, err = r.readJSON(rules.Limits.JSONDepth, false)
+	case isJSONType(mediaType):
+		return r.readJSON(rules.Limits.JSONDepth, true)
+	case mediaType == typeForm:
+		r.form, err = r.readParams(string(r.body), inForm, rules)
+		c.members = r.form
+	case mediaType == typeMultipart:
+		c.members = r.readMultipart(boundary)
+	case (mediaType == typeGraphQL || strings.HasPrefix(mediaType, "text/")) && !utf8.Valid(r.body):
+		r.doubt("The body is declared as %.60q but is not UTF-8 text.", mediaType)
+	case mediaType == typeGraphQL:
+		c = content{members: params{{"query", []string{string(r.body)}}}, declaresGraphQL: true}
+	}
+	if r.isJSON {
+		r.headers.addDefault("content-type", typeJSON)
+		return c, nil
+	}
+	r.headers.addDefault("content-type", typeBinary)
+	if !isJSONType(mediaType) && looksLikeJSON(r.body) {
+		r.doubt("The body looks like JSON but is not sent as valid JSON, so a target may read fields that policy did not see.")
+	}
+	return c, err
+}
+
+// readType returns the declared media type, or "" if there is none. The body
+// is plain unless a charset or an encoding stands between its bytes and its text.
+func (r *Request) readType() (mediaType, boundary string, plain bool) {
+	plain = true
+	for _, encoding := range r.headers.get("content-encoding") {
+		if !strings.EqualFold(encoding, "identity") {
+			r.doubt("The body has the content-encoding %.60q, which policy does not decode.", encoding)
+			plain = false
+		}
+	}
+	declared := r.headers.get("content-type")
+	switch {
+	case declared == nil:
+		return "", "", plain
+	case len(declared) > 1:
+		r.doubt("There is more than one content-type, and a target may use any of them.")
+	case declared[0] == typeJSON || declared[0] == typeForm:
+		return declared[0], "", plain
+	}
+	mediaType, parameters, err := mime.ParseMediaType(declared[0])
+	if err != nil || !strings.Contains(mediaType, "/") {
+		r.doubt("The content-type %.60q is malformed.", declared[0])
+	}
+	if mediaType == "" {
+		mediaType = typeBinary
+	}
+	if charset, set := parameters["charset"]; set && !strings.EqualFold(charset, "utf-8") && !strings.EqualFold(charset, "utf8") {
+		r.doubt("The body has the charset %.60q, and policy reads only UTF-8.", charset)
+		plain = false
+	}
+	return mediaType, parameters["boundary"], plain
+}
+
+func isJSONType(mediaType string) bool {
+	return mediaType == typeJSON || mediaType == "text/json" || strings.HasSuffix(mediaType, "+json")
+}
+
+func opensContainer(body []byte) bool {
+	kind := jsontext.Value(body).Kind()
+	return kind == '{' || kind == '['
+}
+
+// looksLikeJSON reports whether body opens as an object, or an array of them,
+// does. Many parsers ignore the content type, and what follows the first value.
+func looksLikeJSON(body []byte) bool {
+	body = bytes.TrimLeft(bytes.TrimPrefix(body, []byte(byteOrderMark)), jsonSpace+"[")
+	members, isObject := bytes.CutPrefix(body, []byte("{"))
+	members = bytes.TrimLeft(members, jsonSpace)
+	return isObject && len(members) > 0 && (members[0] == '"' || members[0] == '}')
+}
+
+// readMultipart returns the names of the parts.
+func (r *Request) readMultipart(boundary string) params {
+	var names params
+	parts := multipart.NewReader(bytes.NewReader(r.body), boundary)
+	for range mostParams {
+		part, err := parts.NextRawPart()
+		// A wrapped io.EOF means that the closing boundary is missing.
+		if errors.Is(err, io.EOF) && errors.Unwrap(err) == nil {
+			r.doubtNames(names, inForm)
+			return names
+		}
+		if err != nil {
+			break
+		}
+		names = append(names, entry{name: part.FormName()})
+	}
+	r.doubt("The body does not parse as %s of at most %d parts.", typeMultipart, mostParams)
+	return nil
+}

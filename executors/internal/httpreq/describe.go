@@ -1,0 +1,97 @@
+package httpreq
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
+)
+
+// Describe shows all that an action sends. It applies no rule, so an action
+// stays readable whatever today's config says.
+func Describe(a *envelope.Action, payload []byte) (protocol.Description, error) {
+	var d digested
+	if err := decode(a.Arguments, &d); err != nil {
+		return protocol.Description{}, err
+	}
+	var actual envelope.Payload
+	if len(payload) > 0 {
+		actual = envelope.PayloadOf(payload)
+	}
+	if actual != d.Body {
+		return protocol.Description{}, errors.New("the payload does not have the length and hash that the action binds")
+	}
+	path, query, _ := strings.Cut(d.Path, "?")
+	headers := sortedHeaders(d.Headers)
+	var f fields
+	f.literal("Method", d.Method)
+	f.literal("URL", a.Target.Address+d.Path)
+	if decoded, _ := unescape(path); decoded != path {
+		f.derived("Path, decoded", strings.ToValidUTF8(decoded, string(utf8.RuneError)))
+	}
+	f.derived("Query, decoded", decodedParams(query))
+	f.literal("Headers", strings.TrimSuffix(string(headers.appendLines(nil, "\n")), "\n"))
+	f.body(strings.Join(headers.get("content-type"), ", "), payload, d.Body)
+	return protocol.Description{Headline: d.Method + " " + path, Fields: f}, nil
+}
+
+// fields leave out what is empty.
+type fields []protocol.Field
+
+func (f *fields) literal(name, value string) { f.add(protocol.Field{Name: name, Value: value}) }
+
+func (f *fields) derived(name, value string) {
+	f.add(protocol.Field{Name: name, Value: value, Derived: true})
+}
+
+func (f *fields) add(field protocol.Field) {
+	if field.Value != "" {
+		*f = append(*f, field)
+	}
+}
+
+func (f *fields) body(contentType string, payload []byte, bound envelope.Payload) {
+	if !utf8.Valid(payload) {
+		f.literal("Body (binary)", fmt.Sprintf("%s, %d bytes, sha256:%s", contentType, bound.Length, bound.SHA256))
+		return
+	}
+	text := string(payload)
+	f.literal("Body", text)
+	if strings.HasPrefix(strings.ToLower(contentType), typeForm) {
+		f.derived("Form, decoded", decodedParams(text))
+	} else if strings.Contains(text, `\u`) {
+		// Formatting drops needless escapes, and keeps numbers as they are written.
+		if plain, err := jsontext.AppendFormat(nil, payload); err == nil && bytes.Count(plain, []byte(`\u`)) < strings.Count(text, `\u`) {
+			f.derived("Body, unescaped", string(plain))
+		}
+	}
+}
+
+// decodedParams returns one line for each parameter, or "" if nothing is encoded.
+func decodedParams(encoded string) string {
+	if !strings.ContainsAny(encoded, "%+") {
+		return ""
+	}
+	var lines []string
+	for name, value := range pairs(encoded) {
+		lines = append(lines, readable(name)+" = "+readable(value))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// readable quotes what could otherwise pass for another parameter.
+func readable(encoded string) string {
+	decoded, _ := decodeParam(encoded)
+	if strings.HasPrefix(decoded, `"`) || strings.Contains(decoded, " = ") || strings.ContainsFunc(decoded, func(c rune) bool { return !unicode.IsPrint(c) }) {
+		return strconv.Quote(decoded)
+	}
+	return decoded
+}

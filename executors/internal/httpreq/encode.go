@@ -1,0 +1,78 @@
+package httpreq
+
+import (
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Both documents are written for every action, so they are appended by hand.
+
+// appendArguments writes the digested arguments in RFC 8785 form.
+func (r *Request) appendArguments(out []byte, with headers) []byte {
+	return append(r.appendCommon(out, with, r.target), '}')
+}
+
+// appendCommon opens an object with the members that arguments and view share.
+func (r *Request) appendCommon(out []byte, with headers, path string) []byte {
+	out = append(out, '{')
+	if len(r.body) > 0 {
+		out = strconv.AppendInt(append(out, `"body":{"length":`...), int64(r.bound.Length), 10)
+		out = append(append(append(out, `,"sha256":"`...), r.bound.SHA256...), `"},`...)
+	}
+	out = appendObject(append(out, `"headers":`...), with)
+	out = appendString(append(out, `,"method":`...), r.method)
+	return appendString(append(out, `,"path":`...), path)
+}
+
+// View returns input.arguments for policy.
+func (r *Request) View() jsontext.Value {
+	size := r.sizeHint() + 2*len(r.target)
+	if r.isJSON || r.form != nil {
+		size += len(r.body)
+	}
+	out := r.appendCommon(make([]byte, 0, size), r.headers, r.path)
+	out = appendStrings(append(out, `,"segments":`...), r.segments)
+	out = appendObject(append(out, `,"query":`...), r.query)
+	if r.form != nil {
+		out = appendObject(append(out, `,"form":`...), r.form)
+	}
+	if op := r.graphql; op != nil {
+		out = appendString(append(out, `,"graphql":{"type":`...), op.kind)
+		out = appendString(append(out, `,"name":`...), op.name)
+		out = append(appendStrings(append(out, `,"fields":`...), op.fields), '}')
+	}
+	if r.isJSON {
+		out = append(append(out, `,"json":`...), r.body...)
+	}
+	return append(out, '}')
+}
+
+func (r *Request) sizeHint() int { return 192 + len(r.target) + r.headers.size() + 8*len(r.headers) }
+
+func appendObject(out []byte, members []entry) []byte {
+	out = append(out, '{')
+	for i, member := range members {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = appendStrings(append(appendString(out, member.name), ':'), member.values)
+	}
+	return append(out, '}')
+}
+
+func appendStrings(out []byte, list []string) []byte {
+	out = append(out, '[')
+	for i, s := range list {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = appendString(out, s)
+	}
+	return append(out, ']')
+}
+
+func appendString(out []byte, s string) []byte {
+	out, _ = jsontext.AppendQuote(out, s) // it fails only on invalid UTF-8, which a Request never holds
+	return out
+}

@@ -1,0 +1,235 @@
+// Package httpreq understands an HTTP request once, for digest, policy, card and wire.
+//   - It uses no network and no credential.
+//   - The path and the payload are sent as written; every view derives from those bytes.
+//   - What is ambiguous is refused, or else recorded as a doubt.
+//   - Restoring a request from its digested arguments gives the same request.
+package httpreq
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/internal/strictjson"
+)
+
+// Operation is the operation of an HTTP action.
+const Operation = "http.request"
+
+const (
+	longestMethod = 32
+	mostDoubts    = 8
+)
+
+// Rules are what a target's config adds to the checks.
+type Rules struct {
+	Limits protocol.Limits
+	// CredentialHeader and CredentialParameter name the place of the target's
+	// own credential, if it has such a place.
+	CredentialHeader, CredentialParameter string
+}
+
+// A Request has passed every check. It never changes.
+type Request struct {
+	method    string
+	target    string // path and query, as sent
+	headers   headers
+	body      []byte
+	bound     envelope.Payload
+	arguments jsontext.Value
+
+	path     string // normalised, without the query
+	segments []string
+	query    params
+	form     params // nil unless the body is a form
+	isJSON   bool
+	graphql  *operation
+	doubts   []string
+}
+
+// given is what an agent sends.
+type given struct {
+	Method     string            `json:"method"`
+	Path       string            `json:"path"`
+	Headers    map[string]values `json:"headers"`
+	Body       text              `json:"body"`
+	BodyBase64 []byte            `json:"body_base64"`
+}
+
+// digested is what an action holds.
+type digested struct {
+	Body    envelope.Payload  `json:"body"`
+	Headers map[string]values `json:"headers"`
+	Method  string            `json:"method"`
+	Path    string            `json:"path"`
+}
+
+// text is the content of a JSON string, decoded with a single copy.
+type text []byte
+
+func (t *text) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	value, err := decoder.ReadValue()
+	if err != nil || value.Kind() == 'n' {
+		return err
+	}
+	if value.Kind() != '"' {
+		return errors.New(`must be a string that holds the exact text to send, such as "{\"amount\":5}"`)
+	}
+	*t, err = jsontext.AppendUnquote(make([]byte, 0, len(value)), value)
+	return err
+}
+
+// Prepare checks the arguments that an agent sent.
+func Prepare(arguments jsontext.Value, rules *Rules) (*Request, error) {
+	var g given
+	if err := decode(arguments, &g); err != nil {
+		return nil, err
+	}
+	body := []byte(g.Body)
+	if len(g.BodyBase64) > 0 {
+		if len(body) > 0 {
+			return nil, invalid("body_base64", "body is given too; send one of them")
+		}
+		body = g.BodyBase64
+	}
+	return build(g.Method, g.Path, g.Headers, body, rules)
+}
+
+// Restore checks digested arguments and binds them to payload, which it keeps.
+func Restore(arguments jsontext.Value, payload []byte, rules *Rules) (*Request, error) {
+	var d digested
+	if err := decode(arguments, &d); err != nil {
+		return nil, err
+	}
+	return build(d.Method, d.Path, d.Headers, payload, rules)
+}
+
+func decode[T given | digested](arguments jsontext.Value, into *T) error {
+	if len(arguments) == 0 {
+		return protocol.Errorf(protocol.ErrInvalid, `at "/arguments": missing; send an object such as {"method":"GET","path":"/"}`)
+	}
+	if err := strictjson.Unmarshal(arguments, into, "/arguments"); err != nil {
+		return protocol.Errorf(protocol.ErrInvalid, "%w", err)
+	}
+	return nil
+}
+
+func build(method, target string, headers map[string]values, body []byte, rules *Rules) (*Request, error) {
+	if len(body) > rules.Limits.Payload {
+		return nil, tooLarge("body", len(body), rules.Limits.Payload)
+	}
+	if err := checkMethod(method); err != nil {
+		return nil, err
+	}
+	r := &Request{method: method, target: target, body: body}
+	if err := r.readTarget(rules); err != nil {
+		return nil, err
+	}
+	if err := r.readHeaders(headers, rules); err != nil {
+		return nil, err
+	}
+	if err := r.readBody(rules); err != nil {
+		return nil, err
+	}
+	if len(body) > 0 {
+		r.bound = envelope.PayloadOf(body)
+	}
+	r.arguments = r.appendArguments(make([]byte, 0, r.sizeHint()), r.headers)
+	return r, nil
+}
+
+func checkMethod(method string) error {
+	upper := strings.ToUpper(method)
+	switch {
+	case method == "":
+		return invalid("method", `missing; give one such as "GET"`)
+	case len(method) > longestMethod || strings.Trim(upper, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "":
+		return invalid("method", `%.40q is not an HTTP method; give one such as "GET"`, method)
+	case upper == http.MethodConnect:
+		return invalid("method", "CONNECT opens a tunnel that policy cannot see into; send the request itself")
+	case upper == http.MethodTrace || upper == "TRACK":
+		return invalid("method", "%s asks the target to echo the credential; use another method", upper)
+	case method != upper:
+		return invalid("method", "methods are upper case; write %q", upper)
+	}
+	return nil
+}
+
+// Method returns the HTTP method.
+func (r *Request) Method() string { return r.method }
+
+// Target returns the path and query, exactly as they follow the base path.
+func (r *Request) Target() string { return r.target }
+
+// AppendHeaders appends the header lines, and the body's length where one is due.
+func (r *Request) AppendHeaders(wire []byte) []byte {
+	wire = r.headers.appendLines(wire, "\r\n")
+	if len(r.body) > 0 || r.method == http.MethodPost || r.method == http.MethodPut || r.method == http.MethodPatch {
+		wire = append(strconv.AppendInt(append(wire, "content-length: "...), int64(len(r.body)), 10), "\r\n"...)
+	}
+	return wire
+}
+
+// Arguments returns the digested arguments in canonical form.
+func (r *Request) Arguments() jsontext.Value { return r.arguments }
+
+// Payload returns the body.
+func (r *Request) Payload() []byte { return r.body }
+
+// Doubts says why a target could read the request differently from policy.
+func (r *Request) Doubts() []string { return r.doubts }
+
+// Intent returns the SHA-256 of the arguments less their volatile headers.
+func (r *Request) Intent() []byte {
+	stable := make(headers, 0, 16)
+	for _, h := range r.headers {
+		if !volatile(h.name) {
+			stable = append(stable, h)
+		}
+	}
+	sum := sha256.Sum256(r.appendArguments(make([]byte, 0, 512), stable))
+	return sum[:]
+}
+
+// Key returns the idempotency key, or "".
+func (r *Request) Key() string {
+	for _, name := range keyHeaders {
+		if values := r.headers.get(name); values != nil {
+			return values[0]
+		}
+	}
+	return ""
+}
+
+// Writes reports whether the request may change something. A GraphQL query by
+// POST may: nothing proves that the endpoint speaks GraphQL.
+func (r *Request) Writes() bool {
+	reads := r.method == http.MethodGet || r.method == http.MethodHead || r.method == http.MethodOptions
+	return !reads || len(r.doubts) > 0 || r.graphql != nil && r.graphql.kind == "mutation"
+}
+
+// doubt records a sentence. Callers bound what they quote.
+func (r *Request) doubt(format string, args ...any) {
+	if len(r.doubts) == mostDoubts {
+		return
+	}
+	if sentence := fmt.Sprintf(format, args...); !slices.Contains(r.doubts, sentence) {
+		r.doubts = append(r.doubts, sentence)
+	}
+}
+
+func invalid(place, format string, args ...any) error {
+	return protocol.Errorf(protocol.ErrInvalid, "at %.200q: %s", "/arguments/"+place, fmt.Sprintf(format, args...))
+}
+
+func tooLarge(place string, size, limit int) error {
+	return protocol.Errorf(protocol.ErrTooLarge, "at %q: %d bytes is over the limit of %d; send less in one action", "/arguments/"+place, size, limit)
+}
