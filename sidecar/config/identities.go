@@ -11,10 +11,6 @@ import (
 const (
 	// DefaultGroup is asked when policy names no other.
 	DefaultGroup = "default"
-	// AuditorsGroup gives its members the auditor's role.
-	AuditorsGroup = "auditors"
-	// OperatorsGroup gives its members the operator's role.
-	OperatorsGroup = "operators"
 )
 
 // An Agent proposes actions.
