@@ -7,11 +7,8 @@ import (
 	"github.com/countersign-dev/countersign/internal/suggest"
 )
 
-// The groups with a meaning of their own.
-const (
-	// DefaultGroup is asked when policy names no other.
-	DefaultGroup = "default"
-)
+// DefaultGroup is asked when policy names no other.
+const DefaultGroup = "default"
 
 // An Agent proposes actions.
 type Agent struct {

@@ -68,7 +68,8 @@ func (g *Gate) seal(d *draft, p record.Proposal) (*record.Record, error) {
 			within = max(d.decision.Within, time.Millisecond)
 		}
 	}
-	a.ExpiresAt, a.Nonce = g.now().Add(within), envelope.NewNonce()
+	now := g.now()
+	a.ExpiresAt, a.Nonce = now.Add(within), newNonce(now)
 	document, digest, err := a.Canonical()
 	p.Digest = digest
 	return record.New(p, document), err

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"fmt"
 	"strings"
 	"time"
 
@@ -41,7 +40,7 @@ func dueMember(at envelope.Timestamp, id string) string {
 	if at == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%012x/%s", int64(at), id)
+	return timePrefix(at.Time()) + "/" + id
 }
 
 func idOfDue(member string) string {
@@ -49,8 +48,14 @@ func idOfDue(member string) string {
 	return id
 }
 
-// firstIDAt sorts before every id made at t or later.
-func firstIDAt(t time.Time) string { return ulid.MustNew(ulid.Timestamp(t), nil).String() }
+// timePrefix is how a ULID made at t begins. It sorts by time.
+func timePrefix(t time.Time) string {
+	const timeDigits = 10
+	return ulid.MustNew(ulid.Timestamp(t), nil).String()[:timeDigits]
+}
+
+// newNonce begins with the time, so that a sorted store writes claims at its end.
+func newNonce(now envelope.Timestamp) string { return timePrefix(now.Time()) + envelope.NewNonce() }
 
 // fingerprint hashes parts so that no two lists of parts collide.
 func fingerprint(parts ...string) string {

@@ -97,7 +97,10 @@ func (c *change) commit(ctx context.Context) (*held, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.batch.Require(recordKey(c.id()), c.before.version)
+	// A new id is random, so nothing can be there yet.
+	if c.before.version != ledger.Absent {
+		c.batch.Require(recordKey(c.id()), c.before.version)
+	}
 	c.batch.Put(recordKey(c.id()), stored, c.life())
 	for _, entry := range c.TakeAudit() {
 		line, err := json.Marshal(&entry)

@@ -105,7 +105,7 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 
 // trim drops from the lists the finished actions that are too old to be kept.
 func (g *Gate) trim(ctx context.Context) error {
-	batch, oldest := ledger.NewBatch(), firstIDAt(g.clock().Add(-g.times.Keep))
+	batch, oldest := ledger.NewBatch(), timePrefix(g.clock().Add(-g.times.Keep))
 	for _, state := range record.States() {
 		for _, asked := range []bool{false, true} {
 			index := stateIndex(asked, state)

@@ -39,7 +39,7 @@ ask contains {"reason": "huge", "quorum": 2} if input.arguments.path == "/huge"
 // A world is a gate with a real ledger and target, and a clock that the test moves.
 type world struct {
 	*Gate
-	t       *testing.T
+	t       testing.TB
 	ledger  *faultyLedger
 	options Options
 	passed  atomic.Int64
@@ -50,6 +50,10 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
+	return buildWorld(t)
+}
+
+func buildWorld(t testing.TB) *world {
 	w := &world{t: t}
 	start := time.Now()
 	now := func() time.Time { return start.Add(time.Duration(w.passed.Load())) }

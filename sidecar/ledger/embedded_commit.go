@@ -45,7 +45,7 @@ func (e *Embedded) commitLoop() {
 	defer close(e.finished)
 	reap := time.NewTimer(reapEvery)
 	defer reap.Stop()
-	g := &group{ledger: e, written: make(map[string]written), expiries: make(map[int64][]byte)}
+	g := &group{ledger: e, recent: make(map[string]known), older: make(map[string]known), expiries: make(map[int64][]byte)}
 	commits := make([]*commit, 0, maxGroup)
 	for {
 		select {
@@ -71,13 +71,21 @@ type group struct {
 	out      *pebble.Batch
 	err      error // the first failure of Pebble; it fails the whole group
 	sequence uint64
-	written  map[string]written
 	expiries map[int64][]byte
+	// entries is opened by the first read that needs it.
+	entries *entryReader
+	// recent has every key that this group has read or written. It and older
+	// carry over, since a record is usually written again within moments.
+	recent, older map[string]known
 }
 
-type written struct {
+// mostRecent is the size past which recent becomes older.
+const mostRecent = 4096
+
+// known is what a guard may ask about a key.
+type known struct {
 	stamp
-	value []byte
+	count int64
 }
 
 func (g *group) commit(commits []*commit) {
@@ -87,6 +95,10 @@ func (g *group) commit(commits []*commit) {
 		c.refusal = g.apply(c.batch)
 	}
 	g.writeExpiries()
+	if g.entries != nil {
+		g.check(g.entries.close())
+		g.entries = nil
+	}
 	if g.err == nil && !g.out.Empty() {
 		e.durable.Lock()
 		if g.err = g.out.Commit(pebble.Sync); g.err == nil {
@@ -96,7 +108,13 @@ func (g *group) commit(commits []*commit) {
 		e.durable.Unlock()
 	}
 	g.check(g.out.Close())
-	clear(g.written)
+	if g.err != nil {
+		clear(g.recent)
+	}
+	if g.err != nil || len(g.recent) > mostRecent {
+		clear(g.older)
+		g.recent, g.older = g.older, g.recent
+	}
 	for _, c := range commits {
 		if g.err != nil {
 			c.done <- unavailable(g.err)
@@ -125,18 +143,42 @@ func (g *group) check(err error) {
 	}
 }
 
-func (g *group) read(key string) written {
-	w, seen := g.written[key]
+func (g *group) read(key string) known {
+	k, seen := g.recent[key]
 	if !seen {
-		var err error
-		w.stamp, w.value, err = g.ledger.readEntry(key)
-		g.check(err)
-		g.written[key] = w
+		if k, seen = g.older[key]; !seen {
+			k = g.readFromDisk(key)
+		}
+		g.recent[key] = k
 	}
-	if !w.live(g.now) {
-		return written{}
+	if !k.live(g.now) {
+		return known{}
 	}
-	return w
+	return k
+}
+
+func (g *group) readFromDisk(key string) known {
+	if g.entries == nil {
+		entries, err := g.ledger.openEntries()
+		if err != nil {
+			g.check(err)
+			return known{}
+		}
+		g.entries = entries
+	}
+	stamp, value, err := g.entries.read(key)
+	g.check(err)
+	return knownOf(stamp, value)
+}
+
+// knownOf reads any short run of digits as a count.
+func knownOf(s stamp, value []byte) known {
+	const longestCount = 19
+	k := known{stamp: s}
+	if len(value) > 0 && len(value) <= longestCount && '0' <= value[0] && value[0] <= '9' {
+		k.count, _ = strconv.ParseInt(string(value), 10, 64) // only counters are asked for their count
+	}
+	return k
 }
 
 func (g *group) apply(b *Batch) error {
@@ -150,11 +192,11 @@ func (g *group) apply(b *Batch) error {
 		g.put(p.key, p.value, stamp{b.version, g.now.Add(p.life).UnixMilli()})
 	}
 	for _, key := range b.deletes {
-		g.written[key] = written{}
+		g.recent[key] = known{}
 		g.check(g.out.Delete(spaced(spaceEntry, key), nil))
 	}
 	for _, a := range b.adds {
-		count, expiry := max(0, g.count(a.key)+a.delta), max(g.read(a.key).expiry, g.now.Add(a.life).UnixMilli())
+		count, expiry := max(0, g.read(a.key).count+a.delta), max(g.read(a.key).expiry, g.now.Add(a.life).UnixMilli())
 		g.put(a.key, strconv.AppendInt(nil, count, 10), stamp{b.version, expiry})
 	}
 	for _, i := range b.indexing {
@@ -184,25 +226,15 @@ func (g *group) admit(b *Batch) error {
 		}
 	}
 	for _, a := range b.adds {
-		if a.delta > 0 && g.count(a.key) > a.limit-a.delta {
+		if a.delta > 0 && g.read(a.key).count > a.limit-a.delta {
 			return ErrLimit
 		}
 	}
 	return nil
 }
 
-func (g *group) count(key string) int64 {
-	entry := g.read(key)
-	if entry.version == Absent {
-		return 0
-	}
-	count, err := strconv.ParseInt(string(entry.value), 10, 64)
-	g.check(err)
-	return count
-}
-
 func (g *group) put(key string, value []byte, s stamp) {
-	g.written[key] = written{s, value}
+	g.recent[key] = knownOf(s, value)
 	op := g.out.SetDeferred(1+len(key), stampSize+len(value))
 	op.Key[0] = spaceEntry
 	copy(op.Key[1:], key)

@@ -55,8 +55,12 @@ func (e *Embedded) deleteExpired() (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	entries, err := e.openEntries()
+	if err != nil {
+		return false, errors.Join(err, lists.Close())
+	}
 	out := e.db.NewBatch()
-	defer func() { err = errors.Join(err, lists.Close(), out.Close()) }()
+	defer func() { err = errors.Join(err, lists.Close(), entries.close(), out.Close()) }()
 	visited := 0
 	for more = lists.First(); more && visited < reapKeysAtOne; more = lists.Next() {
 		for keys := lists.Value(); len(keys) > 0; visited++ {
@@ -64,7 +68,7 @@ func (e *Embedded) deleteExpired() (more bool, err error) {
 			key := string(keys[n : n+int(length)])
 			keys = keys[n+int(length):]
 			// A later put may have given the key a longer life.
-			stamp, _, err := e.readEntry(key)
+			stamp, _, err := entries.read(key)
 			if err == nil && stamp.version != Absent && !stamp.live(now) {
 				err = out.Delete(spaced(spaceEntry, key), nil)
 			}

@@ -24,6 +24,13 @@ func (s stamp) put(b []byte) {
 	binary.BigEndian.PutUint64(b[8:], uint64(s.expiry))
 }
 
+func splitStamp(stored []byte) (stamp, []byte, error) {
+	if len(stored) < stampSize {
+		return stamp{}, nil, errors.New("an entry is damaged")
+	}
+	return stamp{Version(binary.BigEndian.Uint64(stored)), int64(binary.BigEndian.Uint64(stored[8:]))}, stored[stampSize:], nil
+}
+
 func (s stamp) live(now time.Time) bool { return now.UnixMilli() < s.expiry }
 
 // readKey returns a copy of the value, or nil if there is none.
@@ -38,17 +45,33 @@ func readKey(db *pebble.DB, key []byte) ([]byte, error) {
 	return bytes.Clone(value), closer.Close()
 }
 
-// readEntry returns an entry whether or not it has expired.
-func (e *Embedded) readEntry(key string) (stamp, []byte, error) {
-	stored, err := readKey(e.db, spaced(spaceEntry, key))
-	if err != nil || stored == nil {
+// An entryReader looks up entries as they were when it was opened.
+type entryReader struct {
+	iterator *pebble.Iterator
+	key      []byte
+}
+
+// openEntries uses an iterator because Pebble's Get skips the last level's
+// filters, and most keys that a guard asks about are absent.
+func (e *Embedded) openEntries() (*entryReader, error) {
+	iterator, err := e.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	return &entryReader{iterator: iterator}, err
+}
+
+// read returns an entry whether or not it has expired. The value is good until the next read.
+func (r *entryReader) read(key string) (stamp, []byte, error) {
+	r.key = append(append(r.key[:0], spaceEntry), key...)
+	if !r.iterator.SeekPrefixGE(r.key) {
+		return stamp{}, nil, r.iterator.Error()
+	}
+	stored, err := r.iterator.ValueAndErr()
+	if err != nil {
 		return stamp{}, nil, err
 	}
-	if len(stored) < stampSize {
-		return stamp{}, nil, errors.New("entry " + key + " is damaged")
-	}
-	return stamp{Version(binary.BigEndian.Uint64(stored)), int64(binary.BigEndian.Uint64(stored[8:]))}, stored[stampSize:], nil
+	return splitStamp(stored)
 }
+
+func (r *entryReader) close() error { return r.iterator.Close() }
 
 // Get implements [Ledger].
 func (e *Embedded) Get(_ context.Context, key string) (Entry, error) {
@@ -57,7 +80,11 @@ func (e *Embedded) Get(_ context.Context, key string) (Entry, error) {
 	if e.closed {
 		return Entry{}, errClosed
 	}
-	stamp, value, err := e.readEntry(key)
+	stored, err := readKey(e.db, spaced(spaceEntry, key))
+	if err != nil || stored == nil {
+		return Entry{}, unavailable(err)
+	}
+	stamp, value, err := splitStamp(stored)
 	if err != nil || !stamp.live(e.now()) {
 		return Entry{}, unavailable(err)
 	}

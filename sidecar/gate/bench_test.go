@@ -1,0 +1,40 @@
+package gate
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+func numbered(path string, n int64) *wire.Proposal {
+	return &wire.Proposal{TaskID: "task", Target: "api", Arguments: fmt.Appendf(nil, `{"method":"POST","path":%q,"body":"{\"n\":%d}"}`, path, n)}
+}
+
+func BenchmarkAutomatic(b *testing.B) {
+	w := buildWorld(b)
+	w.start()
+	var n atomic.Int64
+	b.SetParallelism(32)
+	b.ReportAllocs()
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			w.propose(numbered("/small", n.Add(1)), "", record.Executed)
+		}
+	})
+}
+
+func BenchmarkApproved(b *testing.B) {
+	w := buildWorld(b)
+	w.start()
+	for n := int64(0); b.Loop(); n++ {
+		action := w.propose(numbered("/large", n), "", record.Pending)
+		if err := w.vote("ana", action, approvers.Approve); err != nil {
+			b.Fatal(err)
+		}
+		w.read(action.ID, forever, record.Executed)
+	}
+}
