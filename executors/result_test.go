@@ -131,6 +131,7 @@ func compress(encoding, text string) string {
 
 func TestCompressedBodiesAreDecodedBeforeScrubbing(t *testing.T) {
 	const text = "key: " + canary + "."
+	scrubbed := strings.Replace(text, canary, "[redacted]", 1)
 	bodies := map[string]string{"gzip, br": compress("br", compress("gzip", text))}
 	for encoding := range compressors {
 		bodies[encoding] = compress(encoding, text)
@@ -139,10 +140,10 @@ func TestCompressedBodiesAreDecodedBeforeScrubbing(t *testing.T) {
 		t.Run(encoding, func(t *testing.T) {
 			header := "Content-Encoding: " + encoding + "\r\n"
 			got := replying(t, response(header, body)).run(get)
-			equal(t, "result", fmt.Sprint(got.Headers, got.Body, got.Incomplete), "map[]key: [redacted].")
+			equal(t, "result", fmt.Sprint(got.Headers, got.Body, got.Incomplete), "map[]"+scrubbed)
 			equal(t, "empty body", replying(t, response(header, "")).run(get).Incomplete, "")
 			cut := replying(t, response(header, body[:len(body)*2/3])).run(get)
-			if cut.Incomplete == "" || !strings.HasPrefix("key: [redacted].", cut.Body) {
+			if cut.Incomplete == "" || !strings.HasPrefix(scrubbed, cut.Body) {
 				t.Errorf("a cut stream gave %+v", cut)
 			}
 		})

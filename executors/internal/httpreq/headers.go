@@ -126,7 +126,7 @@ func (r *Request) readHeaders(given map[string]values, rules *Rules) error {
 // checkSize leaves out the headers that may be added, so that a request at the
 // limit can be restored. It allows them a limit of their own.
 func (h headers) checkSize() error {
-	var own, addable headers = make(headers, 0, 16), make(headers, 0, 2)
+	own, addable := make(headers, 0, 16), make(headers, 0, 2)
 	for _, e := range h {
 		if strings.EqualFold(e.name, "user-agent") || strings.EqualFold(e.name, "content-type") {
 			addable = append(addable, e)
