@@ -1,0 +1,35 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// The load and the target share their cores with what is measured, so they
+// speak only as much HTTP as they must.
+
+func post(path, token, body string) []byte {
+	return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+		path, token, len(body), body)
+}
+
+// readHead reads up to a message's body, and reports whether the message began with start.
+func readHead(r *bufio.Reader, start string) (began bool, length int, err error) {
+	line, err := r.ReadSlice('\n')
+	began, length = bytes.HasPrefix(line, []byte(start)), -1
+	for err == nil && len(line) > len("\r\n") {
+		if name, value, _ := bytes.Cut(line, []byte(":")); bytes.EqualFold(name, []byte("content-length")) {
+			if length, err = strconv.Atoi(string(bytes.TrimSpace(value))); err != nil {
+				break
+			}
+		}
+		line, err = r.ReadSlice('\n')
+	}
+	if err == nil && length < 0 {
+		err = errors.New("a message has no Content-Length")
+	}
+	return began, length, err
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+
+	"github.com/countersign-dev/countersign/e2e/internal/rig"
+)
+
+const (
+	proxyFlag   = "serve-proxy"
+	listeningOn = "listening on "
+)
+
+// startProxy runs this program again, as the bare proxy.
+func startProxy(_ settings, t *target) (*side, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	process, err := rig.Start(exec.Command(self, "-"+proxyFlag, t.url()))
+	if err != nil {
+		return nil, err
+	}
+	line, err := process.AwaitLine(listeningOn)
+	if err != nil {
+		process.Kill()
+		return nil, err
+	}
+	return &side{
+		name: "bare reverse proxy", process: process, address: strings.TrimPrefix(line, listeningOn), success: []byte(refunded),
+		request: func(body string) []byte { return post(refundsPath, rig.Token(agent), body) },
+	}, nil
+}
+
+// serveProxy pools connections and buffers, so that the baseline is a fair one.
+func serveProxy(upstream string) error {
+	to, err := url.Parse(upstream)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	fmt.Println(listeningOn + listener.Addr().String())
+	return http.Serve(listener, &httputil.ReverseProxy{
+		Rewrite:    func(r *httputil.ProxyRequest) { r.SetURL(to) },
+		Transport:  &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true},
+		BufferPool: &buffers{sync.Pool{New: func() any { return new(buffer) }}},
+	})
+}
+
+type buffer [32 << 10]byte
+
+type buffers struct{ pool sync.Pool }
+
+func (b *buffers) Get() []byte     { return b.pool.Get().(*buffer)[:] }
+func (b *buffers) Put(used []byte) { b.pool.Put((*buffer)(used)) }

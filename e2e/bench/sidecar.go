@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-dev/countersign/e2e/internal/rig"
+	"github.com/countersign-dev/countersign/rego"
+	"github.com/countersign-dev/countersign/sidecar/client"
+	"github.com/countersign-dev/countersign/sidecar/record"
+)
+
+const (
+	agent   = "bot"
+	auditor = "dana"
+)
+
+func startSidecar(s settings, t *target) (*side, error) {
+	dir, err := os.MkdirTemp(s.dir, "sidecar-")
+	if err != nil {
+		return nil, err
+	}
+	config := rig.NewConfig("bench")
+	config.AddAgent(agent, "")
+	config.SetGroup("default", auditor)
+	config.SetGroup("auditors", auditor)
+	config.Targets["payments"] = &rig.Target{HTTP: rig.HTTP{URL: t.url(), Auth: rig.Auth{Bearer: "env:PAYMENTS_KEY"}}}
+	if err := errors.Join(config.Write(dir), os.CopyFS(filepath.Join(dir, "policy"), rego.Starter)); err != nil {
+		return nil, err
+	}
+	process, err := rig.Serve(s.binary, dir, "PAYMENTS_KEY=sk_"+rand.Text())
+	if err != nil {
+		return nil, err
+	}
+	at, err := rig.Ready(process)
+	if err != nil {
+		process.Kill()
+		return nil, err
+	}
+	return &side{
+		name: "countersign", process: process, address: at.Agents, request: proposal, success: []byte(`"state":"executed"`),
+		recorded: func(ctx context.Context) (int, error) { return countExecuted(ctx, at.Admin) },
+	}, nil
+}
+
+func proposal(body string) []byte {
+	// The body is printable ASCII, which Go and JSON quote alike.
+	return post("/v1/actions", rig.Token(agent), fmt.Sprintf(
+		`{"task_id":"bench","target":"payments","arguments":{"method":"POST","path":%q,"headers":{"content-type":"application/json"},"body":%q}}`,
+		refundsPath, body))
+}
+
+func countExecuted(ctx context.Context, admin string) (int, error) {
+	person := client.NewPerson(admin, rig.Token(auditor))
+	defer person.Close()
+	executed := 0
+	for after := ""; ; {
+		page, err := person.Claims(ctx, after)
+		if err != nil || len(page.Claims) == 0 {
+			return executed, err
+		}
+		for _, stored := range page.Claims {
+			var claim record.Claim
+			if err := json.Unmarshal(stored, &claim); err != nil {
+				return 0, err
+			}
+			if claim.Kind == record.OutcomeClaim && claim.Result == string(record.Executed) {
+				executed++
+			}
+		}
+		after = page.After
+	}
+}

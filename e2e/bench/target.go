@@ -1,0 +1,60 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"sync/atomic"
+)
+
+const (
+	refundsPath = "/v1/refunds"
+	refunded    = `{"id":"re_1","object":"refund","status":"succeeded"}`
+)
+
+// A target counts the refunds that it receives, and gives each the same answer.
+type target struct {
+	listener net.Listener
+	received atomic.Int64
+}
+
+func startTarget() (*target, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	t := &target{listener: listener}
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go t.serve(conn)
+		}
+	}()
+	return t, nil
+}
+
+func (t *target) url() string { return "http://" + t.listener.Addr().String() }
+
+func (t *target) close() { _ = t.listener.Close() }
+
+func (t *target) serve(conn net.Conn) {
+	defer conn.Close()
+	answer := fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(refunded), refunded)
+	reader := bufio.NewReaderSize(conn, 64<<10)
+	for {
+		isRefund, length, err := readHead(reader, "POST "+refundsPath+" ")
+		if err != nil || !isRefund {
+			return
+		}
+		if _, err := reader.Discard(length); err != nil {
+			return
+		}
+		t.received.Add(1)
+		if _, err := conn.Write(answer); err != nil {
+			return
+		}
+	}
+}

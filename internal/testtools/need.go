@@ -1,0 +1,66 @@
+package testtools
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// skippedList names the file from which "make test" prints the skipped tests.
+const skippedList = "COUNTERSIGN_SKIPPED_TESTS"
+
+// Program returns the path of a program in the table, or ends the test.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := find(MustRoot(t), name)
+	if errors.Is(err, errUnlisted) {
+		t.Fatal(err)
+	}
+	need(t, err)
+	return path
+}
+
+// Node returns a command that runs a script beside its npm packages, or ends
+// the test. project is a folder relative to the checkout.
+func Node(t testing.TB, project, script string) *exec.Cmd {
+	t.Helper()
+	root, node := MustRoot(t), Program(t, "node")
+	need(t, checkPackages(root, project))
+	cmd := exec.CommandContext(t.Context(), node, script)
+	cmd.Dir = filepath.Join(root, project)
+	return cmd
+}
+
+// MustRoot is [Root] for a test.
+func MustRoot(t testing.TB) string {
+	t.Helper()
+	root, err := Root()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+func need(t testing.TB, missing error) {
+	t.Helper()
+	if missing == nil {
+		return
+	}
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("%v, and CI skips no test", missing)
+	}
+	if path := os.Getenv(skippedList); path != "" {
+		list, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = fmt.Fprintf(list, "%s: %v\n", t.Name(), missing)
+		if err := errors.Join(err, list.Close()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Skipf(`%v; "make test" installs what it can`, missing)
+}
