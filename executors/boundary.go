@@ -65,6 +65,16 @@ func (b *Boundary) Close() {
 	}
 }
 
+// Resolve sets the action's surface, operation and target to what its target's
+// name means today. It reports whether the name means anything.
+func (b *Boundary) Resolve(a *envelope.Action) bool {
+	t, known := b.targets[a.Target.Name]
+	if known {
+		a.ActingSurface, a.Operation, a.Target = t.surface, t.operation, t.identity
+	}
+	return known
+}
+
 // A Presentation asks for one request to be sent under one envelope.
 type Presentation struct {
 	Envelope envelope.Envelope

@@ -79,6 +79,9 @@ func Describe(a *envelope.Action, payload []byte) (Description, error) {
 	return Description{}, fmt.Errorf("this version cannot show the operation %q", a.Operation)
 }
 
+// Headline is that of [Describe], for a list that has no payloads at hand.
+func Headline(a *envelope.Action) string { return httpreq.Headline(a) }
+
 // An HTTPResponse is a scrubbed Status, Header and Body.
 type HTTPResponse = httpexec.Response
 

@@ -40,7 +40,21 @@ func Describe(a *envelope.Action, payload []byte) (protocol.Description, error) 
 	f.derived("Query, decoded", decodedParams(query))
 	f.literal("Headers", strings.TrimSuffix(string(headers.appendLines(nil, "\n")), "\n"))
 	f.body(strings.Join(headers.get("content-type"), ", "), payload, d.Body)
-	return protocol.Description{Headline: d.Method + " " + path, Fields: f}, nil
+	return protocol.Description{Headline: d.headline(), Fields: f}, nil
+}
+
+// Headline is that of [Describe], which needs no payload.
+func Headline(a *envelope.Action) string {
+	var d digested
+	if decode(a.Arguments, &d) != nil {
+		return a.Operation
+	}
+	return d.headline()
+}
+
+func (d *digested) headline() string {
+	path, _, _ := strings.Cut(d.Path, "?")
+	return d.Method + " " + path
 }
 
 // fields leave out what is empty.
@@ -61,6 +75,7 @@ func (f *fields) add(field protocol.Field) {
 func (f *fields) body(contentType string, payload []byte, bound envelope.Payload) {
 	if !utf8.Valid(payload) {
 		f.literal("Body (binary)", fmt.Sprintf("%s, %d bytes, sha256:%s", contentType, bound.Length, bound.SHA256))
+		f.literal("Body, as far as it is text", protocol.Legible(payload))
 		return
 	}
 	text := string(payload)

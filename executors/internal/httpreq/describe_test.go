@@ -33,7 +33,7 @@ func TestACardShowsAllThatIsSent(t *testing.T) {
 
 func TestACardEndsWithTheMostReadableBody(t *testing.T) {
 	for body, want := range map[string]protocol.Field{
-		"\xff":                                {Name: "Body (binary)", Value: typeBinary + ", 1 bytes, sha256:" + envelope.PayloadOf([]byte{0xff}).SHA256},
+		"\xffrm":                              {Name: "Body, as far as it is text", Value: `\xFFrm`},
 		"a\x00\u202e":                         {Name: "Body", Value: "a\x00\u202e"},
 		`{"\u0061":9007199254740993,"b":1.0}`: {Name: "Body, unescaped", Value: `{"a":9007199254740993,"b":1.0}`, Derived: true},
 	} {
