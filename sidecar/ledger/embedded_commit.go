@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -54,14 +55,26 @@ func (e *Embedded) commitLoop() {
 		case <-reap.C:
 			reap.Reset(e.reap())
 		case first := <-e.queue:
-			commits = append(commits[:0], first)
-			for len(commits) < maxGroup && len(e.queue) > 0 {
-				commits = append(commits, <-e.queue)
-			}
+			commits = e.gather(append(commits[:0], first))
 			g.commit(commits)
 			clear(commits)
 		}
 	}
+}
+
+// gather adds the batches that are waiting. A sync costs far more CPU than a
+// batch, so it lets runnable callers go first for as long as they add to the
+// group. With nothing else to run, that takes no time.
+func (e *Embedded) gather(commits []*commit) []*commit {
+	for len(commits) < maxGroup {
+		if runtime.Gosched(); len(e.queue) == 0 {
+			break
+		}
+		for len(commits) < maxGroup && len(e.queue) > 0 {
+			commits = append(commits, <-e.queue)
+		}
+	}
+	return commits
 }
 
 // A group is the batches that share one sync. Each sees the writes of those before it.
