@@ -1,26 +1,101 @@
 // Countersign runs beside an AI agent, and lets it act only as approved.
+//
+// This package holds flags and printing; docs/cli.md is its reference.
+//   - Data goes to stdout, and progress to stderr.
+//   - No text from an agent, a target or a sidecar reaches a terminal as it came.
+//   - A token is never a flag's value.
 package main
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"os/signal"
+	"reflect"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/countersign-dev/countersign/internal/demo/payments"
 )
 
 type commands struct {
-	Serve serveCmd `cmd:"" help:"Run the sidecar."`
+	JSON        bool        `help:"Print JSON, also for errors."`
+	ShowVersion versionFlag `name:"version" help:"Print the version."`
+
+	Demo    demoCmd    `cmd:"" group:"Setting up" help:"See it work, with no server or account."`
+	Init    initCmd    `cmd:"" group:"Setting up" help:"Write a working config, policy and tokens."`
+	Serve   serveCmd   `cmd:"" group:"Setting up" help:"Run the sidecar."`
+	Version versionCmd `cmd:"" group:"Setting up" help:"Print the version."`
+
+	Propose  proposeCmd  `cmd:"" group:"For agents" help:"Propose an action, and print its result."`
+	Wait     waitCmd     `cmd:"" group:"For agents" help:"Wait for an action to end, and print its result."`
+	Withdraw withdrawCmd `cmd:"" group:"For agents" help:"Take back an action that has not started."`
+
+	List    listCmd    `cmd:"" group:"For people" help:"List the actions that wait for a decision."`
+	Show    showCmd    `cmd:"" group:"For people" help:"Show an action's card, history and result."`
+	Approve approveCmd `cmd:"" group:"For people" help:"Approve an action."`
+	Deny    denyCmd    `cmd:"" group:"For people" help:"Deny an action."`
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks for an orderly end, and the second is not caught.
-	context.AfterFunc(ctx, stop)
-	if err := kong.Parse(new(commands), kong.BindTo(ctx, (*context.Context)(nil))).Run(); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
+	args := os.Args[1:]
+	if len(args) == 0 || args[0] == "help" {
+		args = append(args[min(len(args), 1):], "--help")
 	}
+	// A usage error has to be JSON too, before any flag is parsed.
+	u := &ui{json: slices.Contains(args, "--json")}
+	os.Exit(int(u.report(run(untilSignal(), u, args))))
+}
+
+// untilSignal ends its context at the first signal, by which time a second is no longer caught.
+func untilSignal() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		signal.Stop(signals)
+		cancel()
+	}()
+	return ctx
+}
+
+func run(ctx context.Context, u *ui, args []string) error {
+	var cli commands
+	parser, err := kong.New(&cli,
+		kong.Name(programName),
+		kong.Description("Countersign runs beside an AI agent. What runs is exactly what was approved, at most once."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 100}),
+		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
+		kong.Vars{"payments": payments.Address},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(u),
+	)
+	if err != nil {
+		return err
+	}
+	parsed, err := parser.Parse(args)
+	if err != nil {
+		help := []string{"--help"}
+		if fault, ok := errors.AsType[*kong.ParseError](err); ok && fault.Context != nil {
+			for node := fault.Context.Selected(); node != nil && node.Parent != nil; node = node.Parent {
+				help = slices.Insert(help, 0, node.Name)
+			}
+		}
+		return misuse("see "+commandLine(help...), "%v", err)
+	}
+	u.json = cli.JSON
+	return parsed.Run()
+}
+
+// exactString replaces kong's own mapper, which rewrites bytes that are not UTF-8.
+func exactString(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	if err != nil {
+		return err
+	}
+	target.SetString(token.String())
+	return nil
 }

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+const (
+	pageSize        = 100
+	longestHeadline = 72
+)
+
+type listCmd struct {
+	State []string `xor:"states" placeholder:"STATE" help:"List these states in place of pending."`
+	All   bool     `xor:"states" short:"a" help:"List actions in every state."`
+	Limit uint     `default:"100" help:"List at most this many, newest first; 0 lists all."`
+	personFlags
+}
+
+func (c *listCmd) Run(ctx context.Context, u *ui) error {
+	states, err := c.states()
+	if err != nil {
+		return err
+	}
+	p, err := c.connect()
+	if err != nil {
+		return err
+	}
+	listing, err := p.list(ctx, c.Limit, states)
+	if err != nil {
+		return p.explain(err)
+	}
+	p.warnOfPolicy(ctx, u)
+	if err := u.print(listing, table(listing.Actions, time.Now())); err != nil || u.json {
+		return err
+	}
+	switch {
+	case listing.Before != "":
+		u.note("These are the newest %d; --limit 0 lists all.", len(listing.Actions))
+	case len(listing.Actions) > 0:
+	case c.All || len(c.State) > 0:
+		u.note("There are no such actions that you may see.")
+	default:
+		u.note("Nothing waits for a decision; --all lists the other actions.")
+	}
+	return nil
+}
+
+func (c *listCmd) states() (states []record.State, _ error) {
+	for _, name := range c.State {
+		state, err := record.ParseState(name)
+		if err != nil {
+			return nil, misuse("--all lists every state", "%v", err)
+		}
+		states = append(states, state)
+	}
+	if len(states) == 0 && !c.All {
+		states = append(states, record.Pending)
+	}
+	return states, nil
+}
+
+// list joins pages until it has limit actions or, with a limit of 0, all.
+func (p *person) list(ctx context.Context, limit uint, states []record.State) (*wire.Listing, error) {
+	all := new(wire.Listing)
+	for {
+		size := uint(pageSize)
+		if limit > 0 {
+			size = min(size, limit-uint(len(all.Actions)))
+		}
+		limited, cancel := context.WithTimeout(ctx, answerTimeout)
+		page, err := p.List(limited, all.Before, int(size), states...)
+		cancel()
+		if err != nil {
+			return nil, err
+		}
+		all.Actions, all.Before = append(all.Actions, page.Actions...), page.Before
+		if all.Before == "" || limit > 0 && uint(len(all.Actions)) >= limit {
+			return all, nil
+		}
+	}
+}
+
+func (p *person) warnOfPolicy(ctx context.Context, u *ui) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	// The listing is good without it, so a failure here is not reported.
+	if readiness, err := p.Ready(ctx); err == nil && readiness.PolicyError != "" {
+		u.note("warning: the edited policy does not load, so the last good one is in force:")
+		for line := range strings.Lines(readiness.PolicyError) {
+			u.note("warning:   %s", strings.TrimSpace(line))
+		}
+	}
+}
+
+func table(actions []wire.Listed, now time.Time) string {
+	if len(actions) == 0 {
+		return ""
+	}
+	var out strings.Builder
+	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(columns, "ID\tDIGEST\tSTATE\tAGE\tAGENT\tTARGET\tACTION")
+	for _, a := range actions {
+		cells := []string{a.ID, a.Digest.Short(), string(a.State), age(now.Sub(a.CreatedAt.Time())), a.Agent, a.Target, shorten(a.Headline)}
+		for i, cell := range cells {
+			cells[i] = approvers.VisibleLine(cell)
+		}
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	columns.Flush()
+	return out.String()
+}
+
+func shorten(headline string) string {
+	if letters := []rune(headline); len(letters) > longestHeadline {
+		return string(letters[:longestHeadline-1]) + "…"
+	}
+	return headline
+}
+
+func age(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", max(d, 0)/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < day:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	}
+	return fmt.Sprintf("%dd", d/day)
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+const outcomeHelp = `Exit codes: 0 ran; 1 error; 2 usage or refused request; 3 ran, with an HTTP error status;
+4 not over yet; 5 denied; 6 not run; 7 may have run; 8 ran, but the result is not whole.`
+
+// A result is what an HTTP target answered.
+type result struct {
+	Status     int               `json:"status"`
+	Headers    map[string]string `json:"headers"`
+	Body       string            `json:"body"`
+	BodyBase64 []byte            `json:"body_base64"`
+	Truncated  bool              `json:"truncated"`
+	Incomplete string            `json:"incomplete"`
+}
+
+// resultOf returns nil for an action that no target has answered.
+func resultOf(a *wire.Action) *result {
+	if a.State != record.Executed {
+		return nil
+	}
+	r := new(result)
+	if len(a.Result) == 0 {
+		r.Incomplete = "it is not stored"
+	} else if err := json.Unmarshal(a.Result, r); err != nil {
+		r.Incomplete = "it cannot be read: " + err.Error()
+	}
+	return r
+}
+
+func (r *result) body() string { return r.Body + string(r.BodyBase64) }
+
+// visibleBody leaves out a final line break, which would otherwise get a mark.
+func (r *result) visibleBody() string { return approvers.Visible(strings.TrimSuffix(r.body(), "\n")) }
+
+// shortfall says why the result is not whole, or is "".
+func (r *result) shortfall() string {
+	switch {
+	case r.Truncated:
+		return "the result was cut at the sidecar's limits.result"
+	case r.Incomplete != "":
+		return "the result is incomplete: " + r.Incomplete
+	}
+	return ""
+}
+
+func (r *result) printBody() (err error) {
+	if !isTerminal(os.Stdout) {
+		_, err = os.Stdout.WriteString(r.body())
+	} else if r.body() != "" {
+		_, err = fmt.Println(r.visibleBody())
+	}
+	return err
+}
+
+func exitOf(a *wire.Action, r *result) exitCode {
+	switch {
+	case r != nil && r.Status >= http.StatusBadRequest:
+		return exitTargetError
+	case r != nil && r.shortfall() != "":
+		return exitPartial
+	case r != nil:
+		return exitOK
+	case !a.State.Over():
+		return exitWaiting
+	case a.State == record.Unknown || a.MayHaveRun:
+		return exitMayHaveRun
+	case a.State == record.Denied:
+		return exitDenied
+	}
+	return exitNotRun
+}
+
+func stateLine(a *wire.Action) string {
+	line := fmt.Sprintf("action %s: %s", a.ID, a.State)
+	if a.Repeat != "" {
+		line += " (proposed before)"
+	}
+	return line
+}
+
+func (a *agent) waitHint(id string) string { return "keep waiting with: " + a.command("wait", id) }
+
+// printOutcome tells an agent where its action stands, and returns the exit code for that.
+func (a *agent) printOutcome(u *ui, action *wire.Action) error {
+	r := resultOf(action)
+	exit := exitOf(action, r)
+	var err error
+	switch {
+	case u.json:
+		err = u.printJSON(action)
+	case r == nil:
+		u.note("%s", stateLine(action))
+		u.note("%s", action.Next)
+		if exit == exitWaiting {
+			u.note("hint: %s", a.waitHint(action.ID))
+		}
+	default:
+		line := stateLine(action)
+		if r.Status != 0 {
+			line += fmt.Sprintf(", HTTP %d", r.Status)
+		}
+		u.note("%s", line)
+		if shortfall := r.shortfall(); shortfall != "" {
+			u.note("warning: %s", shortfall)
+		}
+		err = r.printBody()
+	}
+	if err != nil {
+		// The exit code must still say whether it ran.
+		u.note("error: printing action %s: %v", action.ID, err)
+		if exit == exitOK {
+			return exitPartial
+		}
+	}
+	return exit
+}

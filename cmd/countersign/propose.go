@@ -1,0 +1,171 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net/http/httptrace"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-dev/countersign/internal/strictjson"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+type proposeCmd struct {
+	Target string `arg:"" help:"A target's name in the sidecar's config."`
+	Method string `arg:"" optional:"" help:"The HTTP method."`
+	Path   string `arg:"" optional:"" help:"The path, with its query."`
+
+	Header    []string      `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header to send. May be repeated."`
+	Data      string        `short:"d" placeholder:"BODY" help:"The body, byte for byte: text, @FILE, or @- for stdin."`
+	Arguments string        `placeholder:"JSON" help:"The raw arguments, in place of method and path: JSON, @FILE or @-."`
+	Task      string        `env:"COUNTERSIGN_TASK" placeholder:"ID" help:"The task that the action is part of; by default cli."`
+	Reason    string        `placeholder:"TEXT" help:"Why, for the approvers to read."`
+	Key       string        `placeholder:"KEY" help:"An idempotency key: a repeat with it returns the same action."`
+	When      record.Run    `name:"run" enum:"on_approval,on_request" default:"on_approval" help:"Run it once approved (on_approval), or only while you wait for it (on_request)."`
+	Wait      time.Duration `default:"25s" help:"How long to wait for people."`
+	agentFlags
+}
+
+func (*proposeCmd) Help() string {
+	return `The result's body goes to stdout, and the action's state to stderr. For example:
+
+	countersign propose payments GET /v1/balance
+	countersign propose payments POST /v1/refunds -d @refund.json --wait 10m
+
+` + outcomeHelp
+}
+
+func (c *proposeCmd) Run(ctx context.Context, u *ui) error {
+	if c.Wait < 0 {
+		return misuse("give 0 to return at once", "--wait cannot be negative")
+	}
+	arguments, err := c.arguments(ctx)
+	if err != nil {
+		return err
+	}
+	if err := requireText(c.Target, c.Task, c.Reason); err != nil {
+		return err
+	}
+	a, err := c.connect()
+	if err != nil {
+		return err
+	}
+	action, err := c.send(ctx, a, &wire.Proposal{TaskID: cmp.Or(c.Task, "cli"), Target: c.Target, Arguments: arguments, Reason: c.Reason, Run: c.When})
+	if err != nil {
+		return err
+	}
+	if action.State == record.Pending && isTerminal(os.Stderr) && !u.json {
+		u.note("A person reviews it with: %s", c.configFlag.command("show", action.ID))
+	}
+	return a.follow(ctx, u, action, time.Now().Add(c.Wait))
+}
+
+// send does not wait for people, so that the id is known before anything can interrupt the wait.
+func (c *proposeCmd) send(ctx context.Context, a *agent, p *wire.Proposal) (*wire.Action, error) {
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	action, err := a.Propose(httptrace.WithClientTrace(ctx, trace), p, c.Key, 0)
+	if err == nil || callersFault(err) || !connected.Load() {
+		return action, a.explain(err)
+	}
+	hint := "before you propose it again, check the target or have an operator look for it with: " +
+		c.configFlag.command("list", "--all") + " (with --key, a repeat is always safe)"
+	if c.Key != "" {
+		hint = "run the same command again: with the same --key it returns that action, and does not run it twice"
+	}
+	return nil, fail(exitMayHaveRun, codeNoAnswer, hint, "the proposal may have been received, and may have run: %v", cause(err))
+}
+
+type httpArguments struct {
+	Method     string              `json:"method"`
+	Path       string              `json:"path"`
+	Headers    map[string][]string `json:"headers,omitempty"`
+	Body       string              `json:"body,omitempty"`
+	BodyBase64 []byte              `json:"body_base64,omitempty"`
+}
+
+func (c *proposeCmd) arguments(ctx context.Context) (jsontext.Value, error) {
+	example := "for example: " + c.command("propose", c.Target, "GET", "/v1/balance")
+	switch {
+	case c.Arguments != "" && (c.Method != "" || c.Data != "" || len(c.Header) > 0):
+		return nil, misuse("put them into the JSON, or leave out --arguments", "--arguments takes the place of METHOD, PATH, -H and -d")
+	case c.Arguments != "":
+		return c.rawArguments(ctx)
+	case c.Path == "":
+		return nil, misuse(example, "give a METHOD and a PATH, or --arguments")
+	}
+	if err := requireText(append([]string{c.Method, c.Path}, c.Header...)...); err != nil {
+		return nil, err
+	}
+	arguments := httpArguments{Method: c.Method, Path: c.Path, Headers: map[string][]string{}}
+	for i, header := range c.Header {
+		name, value, found := strings.Cut(header, ":")
+		if !found {
+			return nil, misuse("write -H 'name: value'", "header %d has no colon", i+1)
+		}
+		name = strings.ToLower(name)
+		arguments.Headers[name] = append(arguments.Headers[name], strings.Trim(value, " \t"))
+	}
+	body, err := readValue(ctx, c.Data)
+	if err != nil {
+		return nil, err
+	}
+	// In a JSON string a control character takes six bytes, which the sidecar's limit does not allow for.
+	if text := string(body); utf8.Valid(body) && !strings.ContainsFunc(text, isBinary) {
+		arguments.Body = text
+	} else {
+		arguments.BodyBase64 = body
+	}
+	return json.Marshal(arguments)
+}
+
+func isBinary(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }
+
+func (c *proposeCmd) rawArguments(ctx context.Context) (jsontext.Value, error) {
+	text, err := readValue(ctx, c.Arguments)
+	if err != nil {
+		return nil, err
+	}
+	var arguments jsontext.Value
+	if err := json.Unmarshal(text, &arguments); err != nil {
+		return nil, misuse(`give an object such as {"method":"GET","path":"/"}`, "--arguments: %v", strictjson.Explain(err, ""))
+	}
+	return arguments, nil
+}
+
+// readValue returns a flag's own bytes, those of @FILE, or for @- those of stdin.
+func readValue(ctx context.Context, value string) ([]byte, error) {
+	path, indirect := strings.CutPrefix(value, "@")
+	if !indirect {
+		return []byte(value), nil
+	}
+	data, err := interruptible(ctx, func() ([]byte, error) {
+		if path == "-" {
+			return io.ReadAll(os.Stdin)
+		}
+		return os.ReadFile(path)
+	})
+	if err != nil && ctx.Err() == nil {
+		return nil, misuse("a value that starts with @ names a file, and @- is stdin", "%v", err)
+	}
+	return data, err
+}
+
+// requireText refuses what JSON could carry only by changing it.
+func requireText(values ...string) error {
+	for _, value := range values {
+		if !utf8.ValidString(value) {
+			return misuse("only a body may hold other bytes", "%q is not valid UTF-8", value)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+type showCmd struct {
+	ID string `arg:"" help:"The action's id."`
+	personFlags
+}
+
+func (c *showCmd) Run(ctx context.Context, u *ui) error {
+	p, err := c.connect()
+	if err != nil {
+		return err
+	}
+	review, err := p.review(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	text := review.Card.Text(time.Local) + timeline(review.Claims)
+	if r := resultOf(&review.Action); r != nil {
+		text += r.text()
+	}
+	if review.State == record.Pending {
+		text += fmt.Sprintf("\nTo deny or approve exactly this:\n  %s\n  %s\n",
+			approvers.VisibleLine(p.voteCommand(approvers.Deny, review)), approvers.VisibleLine(p.voteCommand(approvers.Approve, review)))
+	} else {
+		text += "\n" + approvers.VisibleLine(fmt.Sprintf("Digest %s is %s. %s", review.Digest.Short(), review.State, review.Next)) + "\n"
+	}
+	return u.print(review, text)
+}
+
+func (p *person) review(ctx context.Context, id string) (*wire.Review, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	review, err := p.Review(ctx, id)
+	return review, p.explain(err)
+}
+
+func timeline(claims []record.Claim) string {
+	var out strings.Builder
+	out.WriteString("\nHistory:\n")
+	for _, claim := range claims {
+		line := fmt.Sprintf("%s  %-8s  %s", claim.At.Time().Local().Format("2 Jan 15:04:05"), claim.Kind, claim.Result)
+		if claim.By != "" {
+			line += " by " + claim.By
+		}
+		if claim.Detail != "" {
+			line += ": " + claim.Detail
+		}
+		fmt.Fprintf(&out, "  %s\n", approvers.VisibleLine(line))
+	}
+	return out.String()
+}
+
+// text puts the target's words behind a bar, as a card does the agent's.
+func (r *result) text() string {
+	var out strings.Builder
+	out.WriteString("\nResult:\n")
+	if r.Status != 0 {
+		fmt.Fprintf(&out, "  │ HTTP %d\n", r.Status)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
+		fmt.Fprintf(&out, "  │ %s\n", approvers.VisibleLine(name+": "+r.Headers[name]))
+	}
+	if len(r.BodyBase64) > 0 {
+		fmt.Fprintf(&out, "  The body is %d bytes that are not text; --json has them.\n", len(r.BodyBase64))
+	} else if r.Body != "" {
+		fmt.Fprintf(&out, "  │\n  │ %s\n", strings.ReplaceAll(r.visibleBody(), "\n", "\n  │ "))
+	}
+	if shortfall := r.shortfall(); shortfall != "" {
+		fmt.Fprintf(&out, "  Warning: %s\n", approvers.VisibleLine(shortfall))
+	}
+	return out.String()
+}
