@@ -38,6 +38,7 @@ func TestErrorsSayWhatToDoNext(t *testing.T) {
 		contains(t, asJSON.Detail, c.problem)
 		contains(t, asJSON.Next, c.hint)
 	}
+	contains(t, sh.run(exitRefused, "approve", "").stderr, "id is empty")
 }
 
 func TestServeListsEveryFaultOfAConfig(t *testing.T) {

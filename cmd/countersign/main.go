@@ -39,6 +39,18 @@ type commands struct {
 	Deny    denyCmd    `cmd:"" group:"For people" help:"Deny an action."`
 }
 
+type idArg struct {
+	ID string `arg:"" help:"The action's id."`
+}
+
+// AfterApply catches an unset shell variable, which would otherwise change the call's path.
+func (a idArg) AfterApply() error {
+	if a.ID == "" {
+		return errors.New("the action's id is empty")
+	}
+	return nil
+}
+
 func main() {
 	args := os.Args[1:]
 	if len(args) == 0 || args[0] == "help" {

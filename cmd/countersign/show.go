@@ -14,7 +14,7 @@ import (
 )
 
 type showCmd struct {
-	ID string `arg:"" help:"The action's id."`
+	idArg
 	personFlags
 }
 

@@ -39,6 +39,9 @@ type versionFlag bool
 
 // BeforeReset runs before kong asks for a command.
 func (versionFlag) BeforeReset(app *kong.Kong, u *ui) error {
-	app.Exit(int(u.report(versionCmd{}.Run(u))))
-	return nil
+	err := versionCmd{}.Run(u)
+	if err == nil {
+		app.Exit(int(exitOK))
+	}
+	return err
 }

@@ -19,7 +19,7 @@ var digestDigits = regexp.MustCompile(`^[0-9a-f]{12,64}$`)
 
 // voteFlags bind a vote to what the person saw.
 type voteFlags struct {
-	ID string `arg:"" help:"The action's id."`
+	idArg
 	// Digest is a pointer so that an empty shell variable is refused, and not taken for no digest.
 	Digest *string `placeholder:"DIGEST" help:"Vote only if this is still the action's digest: all of it, or 12 or more of its first digits."`
 	personFlags

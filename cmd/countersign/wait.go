@@ -14,7 +14,7 @@ const (
 )
 
 type waitCmd struct {
-	ID      string         `arg:"" help:"The action's id."`
+	idArg
 	Timeout *time.Duration `placeholder:"DURATION" help:"Give up after this long; 0 only reads the state. By default it waits until the action is over."`
 	agentFlags
 }

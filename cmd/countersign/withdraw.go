@@ -7,7 +7,7 @@ import (
 )
 
 type withdrawCmd struct {
-	ID string `arg:"" help:"The action's id."`
+	idArg
 	agentFlags
 }
 
