@@ -17,6 +17,10 @@ type Card struct {
 	Digest envelope.Digest `json:"digest"`
 	// Headline says what will happen: policy's summary, else the executor's.
 	Headline string `json:"headline"`
+	// State and Effect are the record's. Open is set while it takes votes.
+	State  string `json:"state"`
+	Effect string `json:"effect"`
+	Open   bool   `json:"open,omitzero"`
 	// Status says in one sentence where the action stands.
 	Status   string          `json:"status"`
 	Warnings []string        `json:"warnings,omitempty"`
@@ -25,10 +29,13 @@ type Card struct {
 	Surface  string          `json:"surface"`
 	Target   envelope.Target `json:"target"`
 	// Reason is the agent's own claim. Nothing has checked it.
-	Reason   string             `json:"reason,omitempty"`
-	Needs    Tally              `json:"needs,omitempty"`
-	Votes    []Vote             `json:"votes,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	Needs  Tally  `json:"needs,omitempty"`
+	Votes  []Vote `json:"votes,omitempty"`
+	// Deadline is for deciding while the card is open, then for starting.
 	Deadline envelope.Timestamp `json:"deadline,omitzero"`
+	// Unreadable is set if Fields cannot show the action. It must not be approved.
+	Unreadable bool `json:"unreadable,omitzero"`
 	// Fields hold everything that will be sent.
 	Fields []Field `json:"fields"`
 }
@@ -54,7 +61,11 @@ func (c *Card) Facts() []Field {
 	add("Pinned to", c.Target.Trust)
 	for _, need := range c.Needs {
 		add("Asked because", strings.Join(need.Reasons, "; "))
-		add("Who may approve", fmt.Sprintf("%d of %s: %s%s", need.Quorum, need.Group, strings.Join(need.Eligible, ", "), need.exclusion()))
+		eligible := need.Eligible
+		if need.External != "" {
+			eligible = append(slices.Clip(eligible), "members of "+need.External)
+		}
+		add("Who may approve", fmt.Sprintf("%d of %s: %s%s", need.Quorum, need.Group, strings.Join(eligible, ", "), need.exclusion()))
 	}
 	for _, vote := range c.Votes {
 		add("Vote", vote.String())

@@ -22,8 +22,16 @@ const (
 	Operators = "operators"
 )
 
-// A Directory holds the members of each group.
-type Directory map[string][]string
+// A Directory holds the groups by name.
+type Directory map[string]Group
+
+// A Group is the people whom policy can ask by one name.
+type Group struct {
+	Members []string
+	// External names a list that is kept elsewhere, such as a Slack user group.
+	// Its members count too, when a channel vouches for them.
+	External string
+}
 
 var (
 	// ErrNotApprover means that the person is in none of the groups asked.
@@ -32,7 +40,7 @@ var (
 	ErrOwner = errors.New("the agent's owner does not count toward this approval")
 )
 
-func (d Directory) lists(group, person string) bool { return slices.Contains(d[group], person) }
+func (d Directory) lists(group, person string) bool { return slices.Contains(d[group].Members, person) }
 
 // SeesAll reports whether a role lets the person see every action.
 func (d Directory) SeesAll(person string) bool {
@@ -41,14 +49,14 @@ func (d Directory) SeesAll(person string) bool {
 
 // MaySee reports whether the person may read an action. approval is nil for
 // one that asked nobody.
-func (d Directory) MaySee(person string, approval *envelope.Approval) bool {
-	return d.SeesAll(person) || approval != nil && len(d.groupsOf(person, approval)) > 0
+func (d Directory) MaySee(v Voter, approval *envelope.Approval) bool {
+	return d.SeesAll(v.Person) || approval != nil && len(d.groupsOf(v, approval)) > 0
 }
 
-func (d Directory) groupsOf(person string, approval *envelope.Approval) []string {
+func (d Directory) groupsOf(v Voter, approval *envelope.Approval) []string {
 	var groups []string
-	for _, need := range needsOf(approval) {
-		if d.lists(need.Group, person) {
+	for _, need := range d.needs(approval) {
+		if d.lists(need.Group, v.Person) || need.External != "" && slices.Contains(v.Vouched, need.Group) {
 			groups = append(groups, need.Group)
 		}
 	}
@@ -57,8 +65,8 @@ func (d Directory) groupsOf(person string, approval *envelope.Approval) []string
 
 // Admit returns the asked groups for which the person's vote would count.
 // An owner who cannot approve can still deny.
-func (d Directory) Admit(person string, choice Choice, approval *envelope.Approval) ([]string, error) {
-	groups := d.groupsOf(person, approval)
+func (d Directory) Admit(v Voter, choice Choice, approval *envelope.Approval) ([]string, error) {
+	groups := d.groupsOf(v, approval)
 	if len(groups) == 0 {
 		return nil, ErrNotApprover
 	}
@@ -66,7 +74,7 @@ func (d Directory) Admit(person string, choice Choice, approval *envelope.Approv
 		return groups, nil
 	}
 	for _, need := range needsOf(approval) {
-		if need.Excluded == person {
+		if need.Excluded == v.Person {
 			groups = slices.DeleteFunc(groups, func(group string) bool { return group == need.Group })
 		}
 	}
@@ -77,7 +85,7 @@ func (d Directory) Admit(person string, choice Choice, approval *envelope.Approv
 }
 
 // Reachable returns why the approval could not be given even if everyone
-// approved, or nil if it could.
+// approved, or nil if it could. An external list is taken to be long enough.
 func (d Directory) Reachable(approval *envelope.Approval) error {
 	needs := d.needs(approval)
 	var everyone []Vote
@@ -85,11 +93,17 @@ func (d Directory) Reachable(approval *envelope.Approval) error {
 		if _, defined := d[need.Group]; !defined {
 			return fmt.Errorf("policy asks group %q, which the config does not define; %s", need.Group, suggest.Hint(need.Group, slices.Collect(maps.Keys(d))))
 		}
+		if need.External != "" {
+			for i := range need.Quorum {
+				everyone = append(everyone, Vote{Person: fmt.Sprint(need.Group, " ", i), Choice: Approve, Groups: []string{need.Group}, Vouched: []string{need.Group}})
+			}
+			continue
+		}
 		if len(need.Eligible) < need.Quorum {
 			return fmt.Errorf("policy asks for %d of group %q, which has %d who may approve%s", need.Quorum, need.Group, len(need.Eligible), need.exclusion())
 		}
 		for _, person := range need.Eligible {
-			everyone = append(everyone, Vote{Person: person, Choice: Approve, Groups: d.groupsOf(person, approval)})
+			everyone = append(everyone, Vote{Person: person, Choice: Approve, Groups: d.groupsOf(Voter{Person: person}, approval)})
 		}
 	}
 	if !d.Tally(approval, everyone).Approved() {

@@ -25,8 +25,10 @@ type Vote struct {
 	Choice   Choice          `json:"vote"`
 	Comment  string          `json:"comment,omitempty"`
 	// Groups are the asked groups that the person was in when they voted.
-	Groups []string           `json:"groups"`
-	At     envelope.Timestamp `json:"at"`
+	Groups []string `json:"groups"`
+	// Vouched are those of them whose external list had the person.
+	Vouched []string           `json:"vouched,omitempty"`
+	At      envelope.Timestamp `json:"at"`
 	// Via is how the person was authenticated.
 	Via string `json:"via"`
 }
@@ -42,6 +44,8 @@ type Need struct {
 	// Excluded is the agent's owner, where they do not count.
 	Excluded string   `json:"excluded,omitempty"`
 	Eligible []string `json:"eligible"`
+	// External names a list whose members are eligible too.
+	External string   `json:"external,omitempty"`
 	Approved []string `json:"approved"`
 }
 
@@ -67,9 +71,15 @@ func needsOf(approval *envelope.Approval) []Need {
 func (d Directory) needs(approval *envelope.Approval) []Need {
 	needs := needsOf(approval)
 	for i, need := range needs {
-		needs[i].Eligible = slices.DeleteFunc(slices.Clone(d[need.Group]), func(person string) bool { return person == need.Excluded })
+		needs[i].Eligible = slices.DeleteFunc(slices.Clone(d[need.Group].Members), func(person string) bool { return person == need.Excluded })
+		needs[i].External = d[need.Group].External
 	}
 	return needs
+}
+
+func (n Need) accepts(v Vote) bool {
+	vouched := n.External != "" && slices.Contains(v.Vouched, n.Group) && v.Person != n.Excluded
+	return slices.Contains(v.Groups, n.Group) && (vouched || slices.Contains(n.Eligible, v.Person))
 }
 
 func (n Need) exclusion() string {
@@ -83,25 +93,25 @@ func (n Need) exclusion() string {
 type Tally []Need
 
 // Tally seats the approving votes. A vote counts for a group only if the person
-// was in it then and still is. Someone in several groups takes whichever seat
+// was in it then and, if the config lists them, still is. Someone in several groups takes whichever seat
 // lets the most seats be filled, so the order of votes does not matter.
 func (d Directory) Tally(approval *envelope.Approval, votes []Vote) Tally {
 	t := Tally(d.needs(approval))
-	groups := make(map[string][]string)
+	cast := make(map[string]Vote)
 	for _, vote := range votes {
-		if _, counted := groups[vote.Person]; vote.Choice == Approve && !counted {
-			groups[vote.Person] = vote.Groups
-			t.seat(vote.Person, groups, make([]bool, len(t)))
+		if _, counted := cast[vote.Person]; vote.Choice == Approve && !counted {
+			cast[vote.Person] = vote
+			t.seat(vote.Person, cast, make([]bool, len(t)))
 		}
 	}
 	return t
 }
 
 // seat finds person a seat, moving others to make room: an augmenting path.
-func (t Tally) seat(person string, groups map[string][]string, tried []bool) bool {
+func (t Tally) seat(person string, cast map[string]Vote, tried []bool) bool {
 	for i := range t {
 		need := &t[i]
-		if tried[i] || !slices.Contains(groups[person], need.Group) || !slices.Contains(need.Eligible, person) {
+		if tried[i] || !need.accepts(cast[person]) {
 			continue
 		}
 		tried[i] = true
@@ -110,7 +120,7 @@ func (t Tally) seat(person string, groups map[string][]string, tried []bool) boo
 			return true
 		}
 		for j, seated := range need.Approved {
-			if t.seat(seated, groups, tried) {
+			if t.seat(seated, cast, tried) {
 				need.Approved[j] = person
 				return true
 			}

@@ -11,11 +11,11 @@ import (
 )
 
 var staff = Directory{
-	"default":  {"ana"},
-	"finance":  {"ana", "ben", "cy"},
-	"security": {"ana", "di"},
-	"empty":    {},
-	Auditors:   {"eve"},
+	"default":  {Members: []string{"ana"}},
+	"finance":  {Members: []string{"ana", "ben", "cy"}},
+	"security": {Members: []string{"ana", "di"}},
+	"empty":    {Members: []string{}},
+	Auditors:   {Members: []string{"eve"}},
 }
 
 func ask(group string, quorum int) envelope.Ask {
@@ -29,7 +29,7 @@ func approval(owner string, asks ...envelope.Ask) *envelope.Approval {
 func approvalsBy(a *envelope.Approval, people ...string) []Vote {
 	var votes []Vote
 	for _, person := range people {
-		votes = append(votes, Vote{Person: person, Choice: Approve, Groups: staff.groupsOf(person, a)})
+		votes = append(votes, Vote{Person: person, Choice: Approve, Groups: staff.groupsOf(Voter{Person: person}, a)})
 	}
 	return votes
 }
@@ -101,12 +101,12 @@ func TestTallyAgreesWithExhaustiveSearch(t *testing.T) {
 		var seats []string
 		for _, group := range []string{"x", "y", "z"} {
 			quorum := 1 + random.IntN(2)
-			d[group], a.Asks, seats = some(), append(a.Asks, ask(group, quorum)), append(seats, slices.Repeat([]string{group}, quorum)...)
+			d[group], a.Asks, seats = Group{Members: some()}, append(a.Asks, ask(group, quorum)), append(seats, slices.Repeat([]string{group}, quorum)...)
 		}
 		voters := some()
 		var votes []Vote
 		for _, person := range voters {
-			votes = append(votes, Vote{Person: person, Choice: Approve, Groups: d.groupsOf(person, a)})
+			votes = append(votes, Vote{Person: person, Choice: Approve, Groups: d.groupsOf(Voter{Person: person}, a)})
 		}
 		tally := d.Tally(a, votes)
 		if tally.Approved() != seatable(seats, voters, d) {
@@ -146,11 +146,33 @@ func TestAdmitAndRoles(t *testing.T) {
 		choice Choice
 		want   error
 	}{{"cy", Approve, nil}, {"ben", Approve, ErrOwner}, {"ben", Deny, nil}, {"di", Deny, ErrNotApprover}, {"eve", Approve, ErrNotApprover}} {
-		if _, err := staff.Admit(c.person, c.choice, a); !errors.Is(err, c.want) {
+		if _, err := staff.Admit(Voter{Person: c.person}, c.choice, a); !errors.Is(err, c.want) {
 			t.Errorf("%s votes %s: %v, want %v", c.person, c.choice, err, c.want)
 		}
 	}
-	if !staff.MaySee("cy", a) || staff.MaySee("cy", nil) || staff.MaySee("di", a) || !staff.MaySee("eve", nil) {
+	if !staff.MaySee(Voter{Person: "cy"}, a) || staff.MaySee(Voter{Person: "cy"}, nil) || staff.MaySee(Voter{Person: "di"}, a) || !staff.MaySee(Voter{Person: "eve"}, nil) {
 		t.Error("approvers see their groups' actions, and auditors all")
+	}
+}
+
+func TestAnExternalListCountsOnlyWhenAChannelVouches(t *testing.T) {
+	d := Directory{"oncall": {External: "the rota"}, "finance": {Members: []string{"ben"}}}
+	a := approval("olga", ask("oncall", 2), ask("finance", 1))
+	if err := d.Reachable(a); err != nil {
+		t.Fatal(err)
+	}
+	both := []string{"oncall", "finance"}
+	if _, err := d.Admit(Voter{Person: "zed"}, Approve, a); !errors.Is(err, ErrNotApprover) {
+		t.Errorf("nobody vouched: %v", err)
+	}
+	if _, err := d.Admit(Voter{Person: "olga", Vouched: both}, Approve, a); !errors.Is(err, ErrOwner) {
+		t.Errorf("the owner: %v", err)
+	}
+	var votes []Vote
+	for _, person := range []string{"xia", "yan", "zed", "olga"} {
+		votes = append(votes, Vote{Person: person, Choice: Approve, Groups: both, Vouched: both})
+	}
+	if missing := d.Tally(a, votes).Missing(); missing != "1 of group finance" {
+		t.Errorf("missing %q", missing)
 	}
 }

@@ -76,7 +76,7 @@ func (s *Sidecar) assemble() (err error) {
 		doors.People.Add(name, person.Token.Reveal())
 	}
 	for name, group := range c.Groups {
-		directory[name] = group.Members
+		directory[name] = approvers.Group{Members: group.Members}
 	}
 	s.gate = gate.New(gate.Options{
 		Deployment: c.Name, Ledger: store, Boundary: boundary, Keys: keys, Policy: s.policy, Directory: directory,

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -46,7 +47,7 @@ func (a *API) vote(w http.ResponseWriter, r *http.Request, person string) error 
 	if err != nil {
 		return err
 	}
-	review, err := a.Gate.Vote(r.Context(), gate.Voter{Person: person, Via: "token"}, r.PathValue("id"), ballot)
+	review, err := a.Gate.Vote(r.Context(), approvers.Voter{Person: person, Via: "token"}, r.PathValue("id"), ballot)
 	if err != nil {
 		return err
 	}

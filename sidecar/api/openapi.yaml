@@ -305,6 +305,10 @@ components:
         id: {type: string}
         digest: {$ref: "#/components/schemas/Digest"}
         headline: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        effect: {type: string}
+        open: {type: boolean, description: It takes votes.}
+        unreadable: {type: boolean, description: "`fields` cannot show the action, which cannot run either."}
         status: {type: string}
         warnings: {type: array, items: {type: string}}
         agent: {type: string}
@@ -324,6 +328,7 @@ components:
               reasons: {type: array, items: {type: string}}
               excluded: {type: string, description: "The agent's owner, where they do not count."}
               eligible: {type: array, items: {type: string}}
+              external: {type: string, description: A list kept elsewhere whose members are eligible too.}
               approved: {type: array, items: {type: string}}
         votes:
           type: array

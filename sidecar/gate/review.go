@@ -18,7 +18,7 @@ func (g *Gate) Review(ctx context.Context, person, id string) (*wire.Review, err
 	if err != nil {
 		return nil, err
 	}
-	if !g.directory.MaySee(person, h.approval()) {
+	if !g.directory.MaySee(approvers.Voter{Person: person}, h.approval()) {
 		return nil, errNoRecord
 	}
 	return g.review(ctx, h)
@@ -49,12 +49,15 @@ func nextForPerson(h *held) string {
 
 // card draws the action from the digested bytes.
 func (g *Gate) card(ctx context.Context, h *held) (*approvers.Card, error) {
-	card := &approvers.Card{ID: h.id(), Digest: h.Proposal.Digest, Agent: h.Proposal.Actor, Reason: h.Proposal.Reason, Votes: g.votesOn(h)}
+	card := &approvers.Card{ID: h.id(), Digest: h.Proposal.Digest, State: string(h.State), Effect: string(record.Unobserved)}
 	a := h.action
-	if a == nil {
-		card.Headline, card.Status = "The stored action is damaged", h.Standing(nil)
+	if a == nil || h.Asked() && g.authenticate(h) != nil {
+		// Whoever altered the record must not get their words onto a card.
+		card.Headline, card.Status = "This action cannot be shown", "Its record is damaged, or was signed by a key that is not trusted."
+		card.Unreadable = true
 		return card, nil
 	}
+	card.Open, card.Agent, card.Reason, card.Votes = h.State == record.Pending, a.Actor, h.Proposal.Reason, g.votesOn(h)
 	card.Headline, card.Task, card.Surface, card.Target = headline(h), a.TaskID, a.ActingSurface, a.Target
 	if a.Approval != nil {
 		card.Needs, card.Warnings = g.directory.Tally(a.Approval, card.Votes), slices.Clip(a.Approval.Warnings)
@@ -73,7 +76,7 @@ func (g *Gate) card(ctx context.Context, h *held) (*approvers.Card, error) {
 	}
 	description, err := executors.Describe(a, payload.Value)
 	if err != nil {
-		card.Warnings = append(card.Warnings, "The request cannot be shown, and cannot be sent: "+err.Error())
+		card.Warnings, card.Unreadable = append(card.Warnings, "The request cannot be shown, and cannot be sent: "+err.Error()), true
 	}
 	for _, field := range description.Fields {
 		card.Fields = append(card.Fields, approvers.Field(field))
@@ -119,7 +122,7 @@ func (g *Gate) List(ctx context.Context, person string, q Query) (*wire.Listing,
 			if errors.Is(err, ledger.ErrUnavailable) {
 				return nil, err
 			}
-			if err == nil && h.action != nil && slices.Contains(q.States, h.State) && g.directory.MaySee(person, h.approval()) {
+			if err == nil && h.action != nil && slices.Contains(q.States, h.State) && g.directory.MaySee(approvers.Voter{Person: person}, h.approval()) {
 				action := outline(h)
 				action.Next = nextForPerson(h)
 				listing.Actions = append(listing.Actions, wire.Listed{Action: action, Agent: h.action.Actor, Target: h.action.Target.Name, Headline: headline(h)})

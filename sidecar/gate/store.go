@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/oklog/ulid/v2"
 
+	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -30,7 +31,7 @@ type held struct {
 
 func (h *held) id() string { return h.Proposal.ID }
 
-var errNoRecord = errors.New("no record")
+var errNoRecord = approvers.ErrNoRecord
 
 // load reads a record as it is stored. Most callers want [Gate.current].
 func (g *Gate) load(ctx context.Context, id string) (*held, error) {

@@ -11,16 +11,9 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-// A Voter is an authenticated person.
-type Voter struct {
-	Person string
-	// Via says how they were authenticated.
-	Via string
-}
-
 // Vote counts a person's vote on a pending action. The last approval that is
 // needed issues the envelope; one deny ends the action.
-func (g *Gate) Vote(ctx context.Context, voter Voter, id string, ballot *wire.Ballot) (*wire.Review, error) {
+func (g *Gate) Vote(ctx context.Context, voter approvers.Voter, id string, ballot *wire.Ballot) (*wire.Review, error) {
 	if err := checkBallot(ballot); err != nil {
 		return nil, err
 	}
@@ -32,9 +25,9 @@ func (g *Gate) Vote(ctx context.Context, voter Voter, id string, ballot *wire.Ba
 	return g.review(ctx, h)
 }
 
-func (c *change) count(voter Voter, ballot *wire.Ballot) error {
+func (c *change) count(voter approvers.Voter, ballot *wire.Ballot) error {
 	g, id := c.gate, c.id()
-	if !g.directory.MaySee(voter.Person, c.approval()) {
+	if !g.directory.MaySee(voter, c.approval()) {
 		return notApprover(voter.Person, approvers.ErrNotApprover)
 	}
 	votes := g.votesOn(c.held)
@@ -49,7 +42,7 @@ func (c *change) count(voter Voter, ballot *wire.Ballot) error {
 		return wire.Refuse(wire.DigestMismatch, "Review the action as it is now, then vote on its digest.",
 			"your vote is for another version of action %s: %s", id, why).About(c.Record)
 	}
-	groups, err := g.directory.Admit(voter.Person, ballot.Vote, c.action.Approval)
+	groups, err := g.directory.Admit(voter, ballot.Vote, c.action.Approval)
 	if err != nil {
 		return notApprover(voter.Person, err).About(c.Record)
 	}
@@ -60,7 +53,7 @@ func (c *change) count(voter Voter, ballot *wire.Ballot) error {
 
 	vote := approvers.Vote{
 		ActionID: id, Digest: ballot.Digest, Person: voter.Person, Choice: ballot.Vote, Comment: ballot.Comment,
-		Groups: groups, At: c.now, Via: voter.Via,
+		Groups: groups, Vouched: voter.Vouched, At: c.now, Via: voter.Via,
 	}
 	signed, err := approvers.SignedVote.Sign(g.keys, &vote)
 	if err != nil {

@@ -83,7 +83,7 @@ func buildWorld(t testing.TB) *world {
 	limits, times := config.Defaults()
 	w.options = Options{
 		Deployment: "test", Ledger: w.ledger, Boundary: boundary, Keys: keys, Policy: w.load(rules),
-		Directory: approvers.Directory{"default": {"ana", "ben"}, approvers.Auditors: {"eve"}},
+		Directory: approvers.Directory{"default": {Members: []string{"ana", "ben"}}, approvers.Auditors: {Members: []string{"eve"}}},
 		Owners:    map[string]string{"bot": ""}, Limits: limits, Times: times, Now: now, Log: log,
 	}
 	w.Gate = New(w.options)
@@ -167,7 +167,7 @@ func (w *world) expect(action *wire.Action, err error, want record.State) *wire.
 }
 
 func (w *world) vote(person string, action *wire.Action, choice approvers.Choice) error {
-	_, err := w.Vote(w.t.Context(), Voter{person, "token"}, action.ID, &wire.Ballot{Digest: action.Digest, Vote: choice})
+	_, err := w.Vote(w.t.Context(), approvers.Voter{Person: person, Via: "token"}, action.ID, &wire.Ballot{Digest: action.Digest, Vote: choice})
 	return err
 }
 

@@ -33,11 +33,7 @@ type Proposal struct {
 func (p *Proposal) Presentation() Presentation { return Presentation{p.TaskID, p.Target, p.Arguments} }
 
 // A Ballot is a person's answer on one digest.
-type Ballot struct {
-	Digest  envelope.Digest  `json:"digest"`
-	Vote    approvers.Choice `json:"vote"`
-	Comment string           `json:"comment,omitempty"`
-}
+type Ballot = approvers.Ballot
 
 // An Action is an action's record as a caller reads it.
 type Action struct {
