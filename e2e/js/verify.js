@@ -1,0 +1,20 @@
+// Reads {jwks, envelopes: [{envelope, now?}]} and prints each envelope's claims, or why it is refused.
+import { webcrypto } from "node:crypto";
+import { json } from "node:stream/consumers";
+import { createLocalJWKSet, jwtVerify } from "jose";
+
+globalThis.crypto ??= webcrypto; // Node.js 18 has no such global
+
+const { jwks, envelopes } = await json(process.stdin);
+const keys = createLocalJWKSet(jwks);
+const results = envelopes.map(({ envelope, now }) =>
+  jwtVerify(envelope, keys, {
+    algorithms: ["EdDSA"],
+    typ: "countersign-envelope+jwt",
+    currentDate: now ? new Date(now * 1000) : new Date(),
+  }).then(
+    ({ payload }) => ({ claims: payload }),
+    (error) => ({ error: error.code ?? String(error) }),
+  ),
+);
+console.log(JSON.stringify(await Promise.all(results)));
