@@ -3,7 +3,9 @@ package e2e
 import (
 	"bytes"
 	"crypto/ed25519"
+	"crypto/x509"
 	"encoding/base64"
+	"encoding/pem"
 	"flag"
 	"maps"
 	"math/rand/v2"
@@ -15,13 +17,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
+	"github.com/countersign-dev/countersign/e2e/internal/rig"
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
 
 var seed = flag.Uint64("seed", 1, "seed of the property tests")
 
-// A forger can write to the ledger, and has no key that the sidecar trusts.
+// A forger can write to the ledger, and has no key that may approve.
 type forger struct {
 	t *testing.T
 	*rand.Rand
@@ -71,7 +74,8 @@ func forgeries() map[string]forgery {
 			s.Envelope = withPart(f.t, s.Envelope, headerPart, func(header []byte) []byte { return bytes.Replace(header, []byte("EdDSA"), []byte("none"), 1) })
 			s.Envelope = withPart(f.t, s.Envelope, signaturePart, func([]byte) []byte { return nil })
 		},
-		"envelope signed with another key": func(f forger, s *harness.Stored) { f.signEnvelope(s) },
+		"envelope signed by a stranger": func(f forger, s *harness.Stored) { f.signEnvelope(s, strangersKey) },
+		"envelope signed by a proposer": func(f forger, s *harness.Stored) { f.signEnvelope(s, proposersKey) },
 		"any character of the envelope": func(f forger, s *harness.Stored) {
 			s.Envelope = envelope.Envelope(f.misspell(string(s.Envelope)))
 		},
@@ -86,12 +90,17 @@ func forgeries() map[string]forgery {
 		all[name+" in the action"] = func(f forger, s *harness.Stored) { s.Action = f.altered(s, change).Action }
 		all[name+" in the envelope"] = func(f forger, s *harness.Stored) { s.Envelope = f.altered(s, change).Envelope }
 		all[name+" everywhere"] = func(f forger, s *harness.Stored) { *s = *f.altered(s, change) }
-		all[name+" everywhere, signed with another key"] = func(f forger, s *harness.Stored) {
+		all[name+" everywhere, signed by a stranger"] = func(f forger, s *harness.Stored) {
 			*s = *f.altered(s, change)
-			var err error
-			s.Signed, err = record.SignedProposal.Sign(strangersKeys, &s.Proposal)
-			check(f.t, err)
-			f.signEnvelope(s)
+			f.signProposal(s, strangersKey)
+			f.signEnvelope(s, strangersKey)
+		}
+		// Here the proposal and the envelope are both authentic, so only the boundary stands in the way.
+		all[name+" by a trusted proposer"] = func(f forger, s *harness.Stored) {
+			approval := s.Envelope
+			*s = *f.altered(s, change)
+			f.signProposal(s, proposersKey)
+			s.Envelope = approval
 		}
 	}
 	return all
@@ -112,16 +121,27 @@ func (f forger) altered(s *harness.Stored, change fieldChange) *harness.Stored {
 	return altered
 }
 
+// The sidecar does not know the first key, and trusts the second only to propose.
 var (
-	strangersKey  = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	strangersKeys = envelope.NewKeyring(strangersKey, envelope.TrustedKey{Key: envelope.PublicKey(strangersKey), Trust: envelope.Propose | envelope.Approve})
+	strangersKey = ed25519.NewKeyFromSeed(bytes.Repeat([]byte{1}, ed25519.SeedSize))
+	proposersKey = ed25519.NewKeyFromSeed(bytes.Repeat([]byte{2}, ed25519.SeedSize))
 )
 
-func (f forger) signEnvelope(s *harness.Stored) {
+func signer(key ed25519.PrivateKey) *envelope.Keyring {
+	return envelope.NewKeyring(key, envelope.TrustedKey{Key: envelope.PublicKey(key), Trust: envelope.Propose | envelope.Approve})
+}
+
+func (f forger) signProposal(s *harness.Stored, key ed25519.PrivateKey) {
+	var err error
+	s.Signed, err = record.SignedProposal.Sign(signer(key), &s.Proposal)
+	check(f.t, err)
+}
+
+func (f forger) signEnvelope(s *harness.Stored, key ed25519.PrivateKey) {
 	var claims *envelope.Claims
 	withClaims(f.t, s.Envelope, func(c *envelope.Claims) { claims = c })
 	var err error
-	s.Envelope, err = strangersKeys.Issue(claims)
+	s.Envelope, err = signer(key).Issue(claims)
 	check(f.t, err)
 }
 
@@ -169,6 +189,10 @@ const untouched = "untouched"
 func tryForgeries(t *testing.T, random *rand.Rand, names []string) {
 	s := harness.New(t)
 	s.Config.Targets["alias"] = s.Target.Config()
+	public, err := x509.MarshalPKIXPublicKey(proposersKey.Public())
+	check(t, err)
+	s.Write("proposer.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})))
+	s.Config.TrustedKeys = []rig.TrustedKey{{Key: "file:./proposer.pem", May: []string{"propose"}}}
 	s.Start()
 	var actions []*harness.Action
 	var ids []string
@@ -201,7 +225,7 @@ func tryForgeries(t *testing.T, random *rand.Rand, names []string) {
 func TestNoChangeToAStoredApprovalRuns(t *testing.T) {
 	t.Parallel()
 	names := append(slices.Sorted(maps.Keys(forgeries())), untouched)
-	equal(t, "the number of cases", len(names), 50)
+	equal(t, "the number of cases", len(names), 61)
 	tryForgeries(t, rand.New(rand.NewPCG(0, 0)), names)
 }
 

@@ -82,7 +82,8 @@ func (c *caller) callUntil(ctx context.Context, end time.Time) error {
 	if err := c.conn.SetDeadline(end.Add(rig.Patience)); err != nil {
 		return err
 	}
-	serial := c.request[bytes.Index(c.request, []byte(serialSlot)):][:len(serialSlot)]
+	before, _, _ := bytes.Cut(c.request, []byte(serialSlot))
+	serial := c.request[len(before):][:len(serialSlot)]
 	reader := bufio.NewReader(c.conn)
 	var answer []byte
 	for sent := time.Now(); ctx.Err() == nil; {

@@ -200,13 +200,13 @@ func (r *Reply) Is(state record.State) *Action {
 }
 
 // Refused returns the problem that was answered, which must have this code.
-func (r *Reply) Refused(code wire.Code) *wire.Problem {
+func (r *Reply) Refused(code wire.Code) wire.Problem {
 	r.t.Helper()
 	problem := decode[wire.Problem](r, code.Status())
 	if problem.Code != code || problem.Next == "" {
 		r.t.Fatalf("want code %s and a next step; %s", code, r)
 	}
-	return problem
+	return *problem
 }
 
 // Together makes n calls at once, and returns their replies.

@@ -12,16 +12,23 @@ import (
 // A Config is the config file as an operator writes it. It shares no type with
 // the sidecar, so a renamed key fails a test.
 type Config struct {
-	Name    string              `yaml:"name"`
-	Listen  string              `yaml:"listen"`
-	Admin   string              `yaml:"admin"`
-	Agents  map[string]Identity `yaml:"agents"`
-	People  map[string]Identity `yaml:"people"`
-	Groups  map[string]Group    `yaml:"groups"`
-	Targets map[string]*Target  `yaml:"targets"`
-	Limits  map[string]string   `yaml:"limits,omitempty"`
-	Times   map[string]string   `yaml:"times,omitempty"`
-	Log     map[string]string   `yaml:"log"`
+	Name        string              `yaml:"name"`
+	Listen      string              `yaml:"listen"`
+	Admin       string              `yaml:"admin"`
+	TrustedKeys []TrustedKey        `yaml:"trusted_keys,omitempty"`
+	Agents      map[string]Identity `yaml:"agents"`
+	People      map[string]Identity `yaml:"people"`
+	Groups      map[string]Group    `yaml:"groups"`
+	Targets     map[string]*Target  `yaml:"targets"`
+	Limits      map[string]string   `yaml:"limits,omitempty"`
+	Times       map[string]string   `yaml:"times,omitempty"`
+	Log         map[string]string   `yaml:"log"`
+}
+
+// A TrustedKey is a public key and what it may sign.
+type TrustedKey struct {
+	Key string   `yaml:"key"`
+	May []string `yaml:"may"`
 }
 
 // An Identity is an agent or a person.
