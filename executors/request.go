@@ -75,6 +75,11 @@ func (r *Request) Payload() []byte { return bytes.Clone(r.prepared.Payload()) }
 // View returns input.arguments for policy.
 func (r *Request) View() jsontext.Value { return r.prepared.View() }
 
+// Unread returns the view without what doubts put in question: it has no parsed
+// body and an empty query. It is nil for a request with no doubt. A doubtful
+// request must meet the asks of both views, or an agent could pick its approvers.
+func (r *Request) Unread() jsontext.Value { return r.prepared.Unread() }
+
 // Intent returns a hash of the arguments less what changes between a client's
 // retries. It does not cover the target's name.
 func (r *Request) Intent() []byte { return r.prepared.Intent() }
@@ -84,7 +89,7 @@ func (r *Request) Key() string { return r.prepared.Key() }
 
 // Doubts says why a target could read the request differently from policy.
 // A request with a doubt must never be approved automatically.
-func (r *Request) Doubts() []string { return slices.Clone(r.prepared.Doubts()) }
+func (r *Request) Doubts() []string { return r.prepared.Doubts() }
 
 // Writes reports whether the request may change something.
 func (r *Request) Writes() bool { return r.prepared.Writes() }

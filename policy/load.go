@@ -90,6 +90,7 @@ func compile(dir string, sources []source) (*Policy, error) {
 		store:    store,
 		txn:      txn,
 		reads:    selectionOf(used.inputRefs),
+		groups:   l.namedGroups(),
 		timeout:  evaluationTimeout,
 	}, nil
 }
@@ -182,15 +183,18 @@ func parseData(s source) (ast.Value, error) {
 	return ast.InterfaceToValue(document)
 }
 
-func (l *loader) report(at *ast.Location, format string, args ...any) {
-	place := l.dir
-	if at != nil {
-		place = filepath.Join(l.dir, at.File)
-		if at.Row > 0 {
-			place = fmt.Sprintf("%s:%d", place, at.Row)
-		}
+func (l *loader) place(at *ast.Location) string {
+	switch {
+	case at == nil:
+		return l.dir
+	case at.Row == 0:
+		return filepath.Join(l.dir, at.File)
 	}
-	if problem := place + ": " + fmt.Sprintf(format, args...); !slices.Contains(l.problems, problem) {
+	return fmt.Sprintf("%s:%d", filepath.Join(l.dir, at.File), at.Row)
+}
+
+func (l *loader) report(at *ast.Location, format string, args ...any) {
+	if problem := l.place(at) + ": " + fmt.Sprintf(format, args...); !slices.Contains(l.problems, problem) {
 		l.problems = append(l.problems, problem)
 	}
 }

@@ -79,6 +79,7 @@ type Policy struct {
 	// Nothing writes to the store, so one read transaction serves every call.
 	txn     storage.Transaction
 	reads   *selection
+	groups  []namedGroup
 	timeout time.Duration
 }
 

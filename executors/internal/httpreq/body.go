@@ -49,7 +49,7 @@ func (r *Request) readContent(rules *Rules) (content, error) {
 		return content{}, nil
 	}
 	if r.method == http.MethodGet || r.method == http.MethodHead {
-		r.doubt("A %s has a body, which a target may or may not read.", r.method)
+		r.doubt(bodyOnGet, "A %s has a body, which a target may or may not read.", r.method)
 	}
 	mediaType, boundary, plain := r.readType()
 	var c content
@@ -66,7 +66,7 @@ func (r *Request) readContent(rules *Rules) (content, error) {
 	case mediaType == typeMultipart:
 		c.members = r.readMultipart(boundary)
 	case (mediaType == typeGraphQL || strings.HasPrefix(mediaType, "text/")) && !utf8.Valid(r.body):
-		r.doubt("The body is declared as %.60q but is not UTF-8 text.", mediaType)
+		r.doubt(unparsedBody, "The body is declared as %.60q but is not UTF-8 text.", mediaType)
 	case mediaType == typeGraphQL:
 		c = content{members: params{{"query", []string{string(r.body)}}}, declaresGraphQL: true}
 	}
@@ -76,7 +76,7 @@ func (r *Request) readContent(rules *Rules) (content, error) {
 	}
 	r.headers.addDefault("content-type", typeBinary)
 	if !isJSONType(mediaType) && looksLikeJSON(r.body) {
-		r.doubt("The body looks like JSON but is not sent as valid JSON, so a target may read fields that policy did not see.")
+		r.doubt(jsonUnderOtherType, "The body looks like JSON but is not sent as valid JSON, so a target may read fields that policy did not see.")
 	}
 	return c, err
 }
@@ -87,7 +87,7 @@ func (r *Request) readType() (mediaType, boundary string, plain bool) {
 	plain = true
 	for _, encoding := range r.headers.get("content-encoding") {
 		if !strings.EqualFold(encoding, "identity") {
-			r.doubt("The body has the content-encoding %.60q, which policy does not decode.", encoding)
+			r.doubt(contentEncoding, "The body has the content-encoding %.60q, which policy does not decode.", encoding)
 			plain = false
 		}
 	}
@@ -96,19 +96,19 @@ func (r *Request) readType() (mediaType, boundary string, plain bool) {
 	case declared == nil:
 		return "", "", plain
 	case len(declared) > 1:
-		r.doubt("There is more than one content-type, and a target may use any of them.")
+		r.doubt(unclearType, "There is more than one content-type, and a target may use any of them.")
 	case declared[0] == typeJSON || declared[0] == typeForm:
 		return declared[0], "", plain
 	}
 	mediaType, parameters, err := mime.ParseMediaType(declared[0])
 	if err != nil || !strings.Contains(mediaType, "/") {
-		r.doubt("The content-type %.60q is malformed.", declared[0])
+		r.doubt(unclearType, "The content-type %.60q is malformed.", declared[0])
 	}
 	if mediaType == "" {
 		mediaType = typeBinary
 	}
 	if charset, set := parameters["charset"]; set && !strings.EqualFold(charset, "utf-8") && !strings.EqualFold(charset, "utf8") {
-		r.doubt("The body has the charset %.60q, and policy reads only UTF-8.", charset)
+		r.doubt(otherCharset, "The body has the charset %.60q, and policy reads only UTF-8.", charset)
 		plain = false
 	}
 	return mediaType, parameters["boundary"], plain
@@ -148,6 +148,6 @@ func (r *Request) readMultipart(boundary string) params {
 		}
 		names = append(names, entry{name: part.FormName()})
 	}
-	r.doubt("The body does not parse as %s of at most %d parts.", typeMultipart, mostParams)
+	r.doubt(unparsedBody, "The body does not parse as %s of at most %d parts.", typeMultipart, mostParams)
 	return nil
 }

@@ -31,9 +31,7 @@ func (r *Request) View() jsontext.Value {
 	if r.isJSON || r.form != nil {
 		size += len(r.body)
 	}
-	out := r.appendCommon(make([]byte, 0, size), r.headers, r.path)
-	out = appendStrings(append(out, `,"segments":`...), r.segments)
-	out = appendObject(append(out, `,"query":`...), r.query)
+	out := r.openView(size, r.query)
 	if r.form != nil {
 		out = appendObject(append(out, `,"form":`...), r.form)
 	}
@@ -48,7 +46,23 @@ func (r *Request) View() jsontext.Value {
 	return append(out, '}')
 }
 
-func (r *Request) sizeHint() int { return 192 + len(r.target) + r.headers.size() + 8*len(r.headers) }
+// Unread returns the view without query and parsed body, or nil if there is no doubt.
+func (r *Request) Unread() jsontext.Value {
+	if len(r.doubts) == 0 {
+		return nil
+	}
+	return append(r.openView(r.sizeHint(), nil), '}')
+}
+
+// openView opens an object with the members that every view has.
+func (r *Request) openView(size int, query params) []byte {
+	out := r.appendCommon(make([]byte, 0, size), r.headers, r.path)
+	out = appendStrings(append(out, `,"segments":`...), r.segments)
+	out = appendObject(append(out, `,"query":`...), query)
+	return appendStrings(append(out, `,"doubts":`...), r.doubtKinds())
+}
+
+func (r *Request) sizeHint() int { return 208 + len(r.target) + r.headers.size() + 8*len(r.headers) }
 
 func appendObject(out []byte, members []entry) []byte {
 	out = append(out, '{')

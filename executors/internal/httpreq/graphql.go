@@ -32,7 +32,7 @@ type operation struct {
 func (r *Request) readGraphQL(c content) {
 	var err error
 	if r.graphql, err = r.findOperation(c); err != nil {
-		r.doubt("Policy cannot tell which GraphQL operation would run: %v.", err)
+		r.doubt(unclearGraphQL, "Policy cannot tell which GraphQL operation would run: %v.", err)
 	}
 }
 

@@ -110,7 +110,7 @@ func (r *Request) readHeaders(given map[string]values, rules *Rules) error {
 		seen[plain] = e.name
 		name := strings.ToLower(e.name)
 		if name != plain {
-			r.doubt("Some targets read the header %.60q as %.60q.", name, plain)
+			r.doubt(headerName, "Some targets read the header %.60q as %.60q.", name, plain)
 		}
 		r.doubtOverride(name)
 		r.headers[i].name = name

@@ -66,7 +66,7 @@ func (r *Request) readJSON(maxDepth int, declared bool) (content, error) {
 	}
 	r.doubts = r.doubts[:doubtsBefore]
 	if declared {
-		r.doubt("The body is declared as JSON but does not parse after byte %d.", s.decoder.InputOffset())
+		r.doubt(unparsedBody, "The body is declared as JSON but does not parse after byte %d.", s.decoder.InputOffset())
 	}
 	return content{}, nil
 }
@@ -127,7 +127,7 @@ func (s *scanner) member(levels int) error {
 	name := s.name(quoted)
 	s.keys = append(s.keys, key{maphash.Bytes(s.seed, s.fold), end - len(quoted), end})
 	if string(name) == "__proto__" || bytes.IndexByte(name, 0) >= 0 {
-		s.request.doubt("Some JSON parsers give the key %.60q another meaning.", name)
+		s.request.doubt(ambiguousName, "Some JSON parsers give the key %.60q another meaning.", name)
 	}
 	switch depth := s.decoder.StackDepth(); {
 	case depth == 1:
@@ -198,7 +198,7 @@ func (s *scanner) compareKeys(keys []key) {
 	if later != nil {
 		body := s.request.body
 		first := string(s.name(body[earlier.from:earlier.to]))
-		s.request.doubt("The JSON keys %.60q and %.60q differ only in case.", first, s.name(body[later.from:later.to]))
+		s.request.doubt(keyCase, "The JSON keys %.60q and %.60q differ only in case.", first, s.name(body[later.from:later.to]))
 	}
 }
 
@@ -208,6 +208,6 @@ func (s *scanner) number(literal []byte) {
 		return
 	}
 	if exponent, err := strconv.Atoi(string(literal[at+1:])); err != nil || exponent > largestExponent || exponent < -largestExponent {
-		s.request.doubt("A target may read the JSON number %.60s as zero or infinity.", literal)
+		s.request.doubt(numberRange, "A target may read the JSON number %.60s as zero or infinity.", literal)
 	}
 }

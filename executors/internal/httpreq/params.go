@@ -21,11 +21,14 @@ type entry struct {
 type params []entry
 
 // A source is a place that holds params.
-type source struct{ noun, place string }
+type source struct {
+	noun, place string
+	malformed   Kind
+}
 
 var (
-	inQuery = source{"query", "path"}
-	inForm  = source{"form", "body"}
+	inQuery = source{"query", "path", malformedQuery}
+	inForm  = source{"form", "body", unparsedBody}
 )
 
 // find returns the values of name, in whatever case it was written.
@@ -64,7 +67,7 @@ func (r *Request) readParams(encoded string, from source, rules *Rules) (params,
 		return nil, nil
 	}
 	if strings.Contains(encoded, ";") {
-		r.doubt("The %s holds a semicolon, which some targets read as a separator.", from.noun)
+		r.doubt(parameterSemicolon, "The %s holds a semicolon, which some targets read as a separator.", from.noun)
 	}
 	if name := rules.CredentialParameter; name != "" && setsParameter(encoded, name) {
 		return nil, invalid(from.place, "the parameter %q carries the target's credential, which Countersign adds; remove it", name)
@@ -72,13 +75,13 @@ func (r *Request) readParams(encoded string, from source, rules *Rules) (params,
 	list, index, count := params{}, map[string]int{}, 0
 	for name, value := range pairs(encoded) {
 		if count++; count > mostParams {
-			r.doubt("The %s has more than %d parameters, and policy sees only the first of them.", from.noun, mostParams)
+			r.doubt(tooManyParameters, "The %s has more than %d parameters, and policy sees only the first of them.", from.noun, mostParams)
 			break
 		}
 		name, nameOK := decodeParam(name)
 		value, valueOK := decodeParam(value)
 		if !nameOK || !valueOK {
-			r.doubt("The %s parameter %.60q is not well-formed percent-encoded UTF-8.", from.noun, name)
+			r.doubt(from.malformed, "The %s parameter %.60q is not well-formed percent-encoded UTF-8.", from.noun, name)
 		}
 		at, seen := index[name]
 		if !seen {
@@ -109,18 +112,18 @@ func (r *Request) doubtNames(list params, from source) {
 	for _, e := range list {
 		key := fold(e.name)
 		if other, clash := seen[key]; clash && other != e.name {
-			r.doubt("The %s parameters %.60q and %.60q differ only in case.", from.noun, other, e.name)
+			r.doubt(keyCase, "The %s parameters %.60q and %.60q differ only in case.", from.noun, other, e.name)
 		}
 		seen[key] = e.name
 		if strings.IndexAny(e.name, " []") == 0 || strings.ContainsFunc(e.name, unicode.IsControl) {
-			r.doubt("Some targets trim the name of the %s parameter %.60q.", from.noun, e.name)
+			r.doubt(ambiguousName, "Some targets trim the name of the %s parameter %.60q.", from.noun, e.name)
 		}
 		r.doubtOverride(baseName(e.name))
 	}
 	for _, e := range list {
 		if base := baseName(e.name); base != e.name {
 			if other, clash := seen[fold(base)]; clash {
-				r.doubt("The %s parameters %.60q and %.60q are one name to some targets.", from.noun, other, e.name)
+				r.doubt(ambiguousName, "The %s parameters %.60q and %.60q are one name to some targets.", from.noun, other, e.name)
 			}
 		}
 	}
@@ -130,7 +133,7 @@ var methodOverrides = []string{"-method", "-httpmethod", "x-http-method", "x-htt
 
 func (r *Request) doubtOverride(name string) {
 	if len(name) <= len("x-http-method-override") && slices.Contains(methodOverrides, plainName(name)) {
-		r.doubt("%.60q asks the target to use another method than %s.", name, r.method)
+		r.doubt(methodOverride, "%.60q asks the target to use another method than %s.", name, r.method)
 	}
 }
 
@@ -146,7 +149,7 @@ func (r *Request) doubtOverlap(members params) {
 	}
 	for _, e := range members {
 		if name := baseName(e.name); inQuery[fold(name)] {
-			r.doubt("%.60q is in both the query and the body, and a target may use either.", name)
+			r.doubt(queryAndBody, "%.60q is in both the query and the body, and a target may use either.", name)
 		}
 	}
 }

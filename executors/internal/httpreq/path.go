@@ -100,14 +100,14 @@ func (r *Request) readSegment(written string) (string, error) {
 		if layer == mostDecodings {
 			return "", invalid("path", "segment %.60q is percent-encoded many times over; encode it once", written)
 		}
-		r.doubt("The path segment %.60q is percent-encoded twice, and a target may decode it once or twice.", written)
+		r.doubt(doubleEncoding, "The path segment %.60q is percent-encoded twice, and a target may decode it once or twice.", written)
 		eager = again
 	}
 	if hasDotSegment(eager) {
 		return "", invalid("path", `segment %.60q can be read as "." or ".."; write the path that it leads to`, written)
 	}
 	if strings.ContainsAny(eager, `;\`) {
-		r.doubt("The path segment %.60q holds a semicolon or a backslash, which some targets read as a separator.", written)
+		r.doubt(pathSeparator, "The path segment %.60q holds a semicolon or a backslash, which some targets read as a separator.", written)
 	}
 	return segment, nil
 }

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -24,10 +23,7 @@ import (
 // Operation is the operation of an HTTP action.
 const Operation = "http.request"
 
-const (
-	longestMethod = 32
-	mostDoubts    = 8
-)
+const longestMethod = 32
 
 // Rules are what a target's config adds to the checks.
 type Rules struct {
@@ -52,7 +48,7 @@ type Request struct {
 	form     params // nil unless the body is a form
 	isJSON   bool
 	graphql  *operation
-	doubts   []string
+	doubts   []doubt
 }
 
 // given is what an agent sends.
@@ -184,9 +180,6 @@ func (r *Request) Arguments() jsontext.Value { return r.arguments }
 // Payload returns the body.
 func (r *Request) Payload() []byte { return r.body }
 
-// Doubts says why a target could read the request differently from policy.
-func (r *Request) Doubts() []string { return r.doubts }
-
 // Intent returns the SHA-256 of the arguments less their volatile headers.
 func (r *Request) Intent() []byte {
 	stable := make(headers, 0, 16)
@@ -214,16 +207,6 @@ func (r *Request) Key() string {
 func (r *Request) Writes() bool {
 	reads := r.method == http.MethodGet || r.method == http.MethodHead || r.method == http.MethodOptions
 	return !reads || len(r.doubts) > 0 || r.graphql != nil && r.graphql.kind == "mutation"
-}
-
-// doubt records a sentence. Callers bound what they quote.
-func (r *Request) doubt(format string, args ...any) {
-	if len(r.doubts) == mostDoubts {
-		return
-	}
-	if sentence := fmt.Sprintf(format, args...); !slices.Contains(r.doubts, sentence) {
-		r.doubts = append(r.doubts, sentence)
-	}
 }
 
 func invalid(place, format string, args ...any) error {

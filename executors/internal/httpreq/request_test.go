@@ -177,8 +177,34 @@ func TestDoubtsAreBounded(t *testing.T) {
 	for i := range 100 {
 		fmt.Fprintf(&form, "%d%s=%%zz&", i, strings.Repeat("a", 1000))
 	}
-	if doubts := prepare(t, typed(typeForm, form.String())).Doubts(); len(doubts) != mostDoubts || len(doubts[0]) > 200 {
+	if doubts := prepare(t, typed(typeForm, form.String())).Doubts(); len(doubts) != mostPerKind || len(doubts[0]) > 200 {
 		t.Errorf("got %q", doubts)
+	}
+}
+
+func TestHarmlessDoubtsHideNoOther(t *testing.T) {
+	var headers []string
+	for i := range 20 {
+		headers = append(headers, fmt.Sprint("x_trace", i), "1")
+	}
+	r := prepare(t, post(`{"amount":1,"Amount":9999999}`, headers...))
+	if kinds := string(view(t, r)["doubts"]); kinds != `["header_name","key_case"]` || !strings.Contains(r.Doubts()[mostPerKind], `"Amount"`) {
+		t.Errorf("got %s: %q", kinds, r.Doubts())
+	}
+}
+
+func TestUnreadViewHoldsNothingInQuestion(t *testing.T) {
+	for _, arguments := range []string{
+		call("POST", "/x?a=1", `{"query":"{a}","b":1,"B":2}`),
+		call("POST", "/x?a=1", "b=1&B=2", "Content-Type", typeForm),
+	} {
+		const rest = `"method":"POST","path":"/x","segments":["x"],"query":{},"doubts":["key_case"]}`
+		if got := prepare(t, arguments).Unread(); !got.IsValid() || !strings.HasSuffix(string(got), rest) {
+			t.Errorf("got %s", got)
+		}
+	}
+	if got := prepare(t, post(`{"a":1}`)).Unread(); got != nil {
+		t.Errorf("with no doubt, got %s", got)
 	}
 }
 
@@ -191,7 +217,7 @@ func view(t *testing.T, r *Request) map[string]jsontext.Value {
 }
 
 func TestView(t *testing.T) {
-	if got, want := string(prepare(t, get("/")).View()), `{"headers":{"user-agent":["countersign"]},"method":"GET","path":"/","segments":[],"query":{}}`; got != want {
+	if got, want := string(prepare(t, get("/")).View()), `{"headers":{"user-agent":["countersign"]},"method":"GET","path":"/","segments":[],"query":{},"doubts":[]}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	for _, c := range []struct{ arguments, member, want string }{

@@ -32,6 +32,7 @@ type Request interface {
 	Arguments() jsontext.Value
 	Payload() []byte
 	View() jsontext.Value
+	Unread() jsontext.Value
 	Intent() []byte
 	Key() string
 	Doubts() []string

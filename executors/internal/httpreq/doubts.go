@@ -1,0 +1,76 @@
+package httpreq
+
+import (
+	"fmt"
+	"slices"
+)
+
+// mostPerKind bounds each kind apart, so that harmless doubts cannot hide a grave one.
+const mostPerKind = 3
+
+// A Kind names one way in which a target could read a request differently from
+// policy. Policies and configs spell these names, so they never change.
+type Kind string
+
+const (
+	ambiguousName      Kind = "ambiguous_name"
+	bodyOnGet          Kind = "body_on_get"
+	otherCharset       Kind = "charset"
+	contentEncoding    Kind = "content_encoding"
+	unclearType        Kind = "content_type"
+	doubleEncoding     Kind = "double_encoding"
+	formUnderOtherType Kind = "form_under_other_type"
+	unclearGraphQL     Kind = "graphql"
+	headerName         Kind = "header_name"
+	jsonUnderOtherType Kind = "json_under_other_type"
+	keyCase            Kind = "key_case"
+	malformedQuery     Kind = "malformed_query"
+	methodOverride     Kind = "method_override"
+	numberRange        Kind = "number_range"
+	parameterSemicolon Kind = "parameter_semicolon"
+	pathSeparator      Kind = "path_separator"
+	queryAndBody       Kind = "query_and_body"
+	tooManyParameters  Kind = "too_many_parameters"
+	unparsedBody       Kind = "unparsed_body"
+)
+
+// A doubt is a kind, and a sentence for the card.
+type doubt struct {
+	kind     Kind
+	sentence string
+}
+
+// doubt records a sentence. Callers bound what they quote.
+func (r *Request) doubt(kind Kind, format string, args ...any) {
+	count := 0
+	for _, d := range r.doubts {
+		if d.kind == kind {
+			count++
+		}
+	}
+	if count == mostPerKind {
+		return
+	}
+	if d := (doubt{kind, fmt.Sprintf(format, args...)}); !slices.Contains(r.doubts, d) {
+		r.doubts = append(r.doubts, d)
+	}
+}
+
+// Doubts says why a target could read the request differently from policy.
+func (r *Request) Doubts() []string {
+	var sentences []string
+	for _, d := range r.doubts {
+		sentences = append(sentences, d.sentence)
+	}
+	return sentences
+}
+
+// doubtKinds returns each kind once, sorted.
+func (r *Request) doubtKinds() []string {
+	var kinds []string
+	for _, d := range r.doubts {
+		kinds = append(kinds, string(d.kind))
+	}
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
+}
