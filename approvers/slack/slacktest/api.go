@@ -147,6 +147,12 @@ func (s *Server) authorize(m method, token string) *refusal {
 	return refuse("invalid_auth")
 }
 
+// SetScopes replaces the bot token's scopes, as reinstalling the app does.
+func (s *Server) SetScopes(scopes ...string) {
+	defer s.change()()
+	s.options.Scopes = slices.Clone(scopes)
+}
+
 func (s *Server) granted(scope string) bool { return slices.Contains(s.options.Scopes, scope) }
 
 func (s *Server) require(scope string) *refusal {
