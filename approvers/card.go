@@ -28,6 +28,8 @@ type Card struct {
 	Task     string          `json:"task"`
 	Surface  string          `json:"surface"`
 	Target   envelope.Target `json:"target"`
+	// Home is the replica that will run it, where the target is local to one.
+	Home string `json:"home,omitempty"`
 	// Reason is the agent's own claim. Nothing has checked it.
 	Reason string `json:"reason,omitempty"`
 	Needs  Tally  `json:"needs,omitempty"`
@@ -57,6 +59,7 @@ func (c *Card) Facts() []Field {
 		}
 	}
 	add("Target", c.target())
+	add("Local to", c.Home)
 	add("Credential", c.Target.Credential)
 	add("Pinned to", c.Target.Trust)
 	for _, need := range c.Needs {
@@ -115,8 +118,12 @@ func (c *Card) Text(zone *time.Location) string {
 	}
 	facts = append(facts, Field{Name: "Id", Value: c.ID}, Field{Name: "Digest", Value: string(c.Digest)})
 	out.WriteString("\n")
+	width := 0
 	for _, fact := range facts {
-		fmt.Fprintf(&out, "%-16s %s\n", fact.Name+":", VisibleLine(fact.Value))
+		width = max(width, len(fact.Name)+1)
+	}
+	for _, fact := range facts {
+		fmt.Fprintf(&out, "%-*s %s\n", width, fact.Name+":", VisibleLine(fact.Value))
 	}
 	for _, field := range c.Fields {
 		fmt.Fprintf(&out, "\n%s:\n", VisibleLine(field.Name))

@@ -72,6 +72,9 @@ func newMAC() func(input []byte) []byte {
 	}
 }
 
+// SignerID returns the key id of the ring's own key, or "" if it has none.
+func (k *Keyring) SignerID() string { return k.signerID }
+
 // PublicKey returns the public half of key.
 func PublicKey(key ed25519.PrivateKey) ed25519.PublicKey {
 	return ed25519.PublicKey(key[ed25519.SeedSize:])

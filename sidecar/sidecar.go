@@ -6,28 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
-	"sync/atomic"
-	"time"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/countersign-dev/countersign/approvers"
-	"github.com/countersign-dev/countersign/executors"
-	"github.com/countersign-dev/countersign/policy"
-	"github.com/countersign-dev/countersign/sidecar/api"
 	"github.com/countersign-dev/countersign/sidecar/config"
-	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
-	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
 // A Sidecar is one running instance of a deployment.
 type Sidecar struct {
 	config        *config.Config
 	log           *slog.Logger
-	policy        *policy.Policy
-	policyError   atomic.Pointer[error]
+	policy        *livePolicy
+	desk          *gate.Desk
 	gate          *gate.Gate
 	agents, admin *listener
 	closers       []func() error
@@ -41,54 +33,6 @@ func New(c *config.Config, log *slog.Logger) (*Sidecar, error) {
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
-}
-
-func (s *Sidecar) assemble() (err error) {
-	c := s.config
-	if s.policy, err = policy.Load(c.Policy); err != nil {
-		return err
-	}
-	store, err := ledger.OpenEmbedded(filepath.Join(c.Data, "ledger"), time.Now, s.log)
-	if err != nil {
-		return err
-	}
-	s.closers = append(s.closers, store.Close)
-	keys, err := keyring(c)
-	if err != nil {
-		return err
-	}
-	boundary, err := executors.New(executors.Options{
-		Deployment: c.Name, Targets: c.Targets, Keys: keys, Now: time.Now,
-		Limits: executors.Limits{Payload: c.Limits.Payload, JSONDepth: c.Limits.JSONDepth},
-	})
-	if err != nil {
-		return err
-	}
-	s.closers = append(s.closers, func() error { boundary.Close(); return nil })
-
-	doors := &api.API{Agents: door.Tokens{}, People: door.Tokens{}, JWKS: keys.JWKS(), Limits: c.Limits, Times: c.Times, PolicyError: s.brokenPolicy}
-	owners, directory := make(map[string]string), make(approvers.Directory)
-	for name, agent := range c.Agents {
-		doors.Agents.Add(name, agent.Token.Reveal())
-		owners[name] = agent.Owner
-	}
-	for name, person := range c.People {
-		doors.People.Add(name, person.Token.Reveal())
-	}
-	for name, group := range c.Groups {
-		directory[name] = approvers.Group{Members: group.Members}
-	}
-	s.gate = gate.New(gate.Options{
-		Deployment: c.Name, Ledger: store, Boundary: boundary, Keys: keys, Policy: s.policy, Directory: directory,
-		Owners: owners, Limits: c.Limits, Times: c.Times, Now: time.Now, Log: s.log,
-	})
-	doors.Gate = s.gate
-
-	if s.agents, err = s.listen("listen", c.Listen, doors.AgentMux()); err != nil {
-		return err
-	}
-	s.admin, err = s.listen("admin", c.Admin, doors.AdminMux())
-	return err
 }
 
 // Addresses returns where the sidecar listens, with the ports that it was given.
@@ -107,14 +51,14 @@ func (s *Sidecar) Run(ctx context.Context) (err error) {
 	group.Go(s.agents.serve)
 	group.Go(s.admin.serve)
 	group.Go(func() error {
-		policy.Watch(ctx, s.config.Policy, s.policy, s.policyChanged)
+		s.policy.follow(ctx, s.gate)
 		return nil
 	})
 	group.Go(func() error {
 		<-ctx.Done()
 		return s.drain()
 	})
-	s.log.Info("ready", "name", s.config.Name, "agents", s.agents.address().String(), "admin", s.admin.address().String(), "policy", s.policy.ID())
+	s.log.Info("ready", "name", s.config.Name, "agents", s.agents.address().String(), "admin", s.admin.address().String(), "policy", s.gate.PolicyID())
 	return group.Wait()
 }
 
@@ -123,7 +67,7 @@ func (s *Sidecar) drain() error {
 	ctx, cancel := context.WithTimeout(context.Background(), s.config.Times.Drain)
 	defer cancel()
 	var group errgroup.Group
-	group.Go(func() error { return s.gate.Drain(ctx) })
+	group.Go(func() error { return s.desk.Drain(ctx) })
 	group.Go(func() error { return s.agents.server.Shutdown(ctx) })
 	group.Go(func() error { return s.admin.server.Shutdown(ctx) })
 	if err := group.Wait(); err != nil {
@@ -134,26 +78,8 @@ func (s *Sidecar) drain() error {
 }
 
 func (s *Sidecar) close() (err error) {
-	for i := len(s.closers) - 1; i >= 0; i-- {
-		err = errors.Join(err, s.closers[i]())
+	for _, release := range slices.Backward(s.closers) {
+		err = errors.Join(err, release())
 	}
 	return err
-}
-
-func (s *Sidecar) policyChanged(p *policy.Policy, err error) {
-	if err != nil {
-		s.policyError.Store(&err)
-		s.log.Error("the edited policy does not load; the last good one stays in force", "policy", s.gate.PolicyID(), "error", err)
-		return
-	}
-	s.gate.SetPolicy(p)
-	s.policyError.Store(nil)
-	s.log.Info("policy loaded", "policy", p.ID())
-}
-
-func (s *Sidecar) brokenPolicy() error {
-	if err := s.policyError.Load(); err != nil {
-		return *err
-	}
-	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/countersign-dev/countersign/sidecar/wire"
+
+	"github.com/countersign-dev/countersign/internal/testtools"
 )
 
 func TestErrorsSayWhatToDoNext(t *testing.T) {
@@ -48,7 +50,7 @@ func TestServeListsEveryFaultOfAConfig(t *testing.T) {
 }
 
 func TestASidecarThatIsNotRunning(t *testing.T) {
-	s := initSite(newShell(t), freeAddress(t))
+	s := initSite(newShell(t), testtools.FreeAddress(t))
 	for _, args := range [][]string{{"list"}, {"propose", "payments", "GET", "/"}, {"wait", "ID", "--timeout", "0"}} {
 		contains(t, s.run(exitError, args...).stderr, "cannot reach the sidecar", "countersign serve")
 	}
@@ -75,7 +77,7 @@ func TestWhereTokensComeFrom(t *testing.T) {
 }
 
 func TestAConfigsTokenStaysWithItsSidecar(t *testing.T) {
-	s := initSite(newShell(t), freeAddress(t))
+	s := initSite(newShell(t), testtools.FreeAddress(t))
 	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the other server got %s", r.URL) }))
 	defer other.Close()
 	contains(t, s.run(exitRefused, "list", "--url", other.URL).stderr, "are not sent to "+other.URL, "--token-file")

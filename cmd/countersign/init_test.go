@@ -8,11 +8,13 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/countersign-dev/countersign/internal/testtools"
 )
 
 func TestFirstStepsAsInitPrintsThem(t *testing.T) {
 	sh := newShell(t)
-	printed := sh.run(exitOK, "init", "dana's sidecar", "--listen", freeAddress(t), "--admin", freeAddress(t), "--payments", freeAddress(t)).stdout
+	printed := sh.run(exitOK, "init", "dana's sidecar", "--listen", testtools.FreeAddress(t), "--admin", testtools.FreeAddress(t), "--payments", testtools.FreeAddress(t)).stdout
 	lines := regexp.MustCompile(`(?m)^  countersign .*$`).FindAllString(printed, -1)
 	if len(lines) != 6 {
 		t.Fatalf("want 6 commands in:\n%s", printed)

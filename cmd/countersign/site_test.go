@@ -1,17 +1,17 @@
 package main
 
 import (
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/countersign-dev/countersign/internal/demo/payments"
 	"github.com/countersign-dev/countersign/sidecar/wire"
+
+	"github.com/countersign-dev/countersign/internal/testtools"
 )
 
 const (
@@ -19,20 +19,6 @@ const (
 	smallRefund = `{"charge":"ch_1","amount":500}`
 	idPattern   = `\b[0-9A-Z]{26}\b`
 )
-
-var handedOut sync.Map
-
-// freeAddress returns a loopback address that no other test was given.
-func freeAddress(t *testing.T) string {
-	for {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		must(t, l.Close())
-		if _, taken := handedOut.LoadOrStore(l.Addr().String(), true); !taken {
-			return l.Addr().String()
-		}
-	}
-}
 
 // A site is what init writes, with its servers.
 type site struct {
@@ -42,14 +28,14 @@ type site struct {
 }
 
 func initSite(sh shell, target string) *site {
-	s := &site{shell: sh, listen: freeAddress(sh.t), admin: freeAddress(sh.t)}
+	s := &site{shell: sh, listen: testtools.FreeAddress(sh.t), admin: testtools.FreeAddress(sh.t)}
 	s.run(exitOK, "init", "--person", "dana", "--listen", s.listen, "--admin", s.admin, "--payments", target)
 	return s
 }
 
 // sampleSite runs the sample API. Its sidecar has yet to be started.
 func sampleSite(t *testing.T) *site {
-	sh, address := newShell(t), freeAddress(t)
+	sh, address := newShell(t), testtools.FreeAddress(t)
 	s := initSite(sh, address)
 	s.api = s.start("demo", "api", "--listen", address, "--json")
 	s.api.await(s.api.stderr, "listens on")

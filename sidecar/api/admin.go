@@ -27,7 +27,7 @@ func (a *API) list(w http.ResponseWriter, r *http.Request, person string) error 
 		}
 		q.States = append(q.States, state)
 	}
-	listing, err := a.Gate.List(r.Context(), person, q)
+	listing, err := a.Desk.List(r.Context(), person, q)
 	if err != nil {
 		return err
 	}
@@ -35,7 +35,7 @@ func (a *API) list(w http.ResponseWriter, r *http.Request, person string) error 
 }
 
 func (a *API) review(w http.ResponseWriter, r *http.Request, person string) error {
-	review, err := a.Gate.Review(r.Context(), person, r.PathValue("id"))
+	review, err := a.Desk.Review(r.Context(), person, r.PathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func (a *API) vote(w http.ResponseWriter, r *http.Request, person string) error 
 	if err != nil {
 		return err
 	}
-	review, err := a.Gate.Vote(r.Context(), approvers.Voter{Person: person, Via: "token"}, r.PathValue("id"), ballot)
+	review, err := a.Desk.Cast(r.Context(), approvers.Voter{Person: person, Via: "token"}, r.PathValue("id"), ballot)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (a *API) vote(w http.ResponseWriter, r *http.Request, person string) error 
 }
 
 func (a *API) claims(w http.ResponseWriter, r *http.Request, person string) error {
-	query, err := readQuery(r, "after", "limit")
+	query, err := readQuery(r, "deployment", "after", "limit")
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (a *API) claims(w http.ResponseWriter, r *http.Request, person string) erro
 	if err != nil {
 		return err
 	}
-	page, err := a.Gate.Audit(r.Context(), person, query.Get("after"), limit)
+	page, err := a.Desk.Audit(r.Context(), person, query.Get("deployment"), query.Get("after"), limit)
 	if err != nil {
 		return err
 	}

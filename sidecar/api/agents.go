@@ -20,7 +20,7 @@ func (a *API) propose(w http.ResponseWriter, r *http.Request, agent string) erro
 		return err
 	}
 	action, err := a.Gate.Propose(r.Context(), agent, proposal, r.Header.Get("Idempotency-Key"), wait)
-	return writeAction(w, action, err)
+	return a.writeAction(w, r, action, err)
 }
 
 func (a *API) read(w http.ResponseWriter, r *http.Request, agent string) error {
@@ -33,7 +33,7 @@ func (a *API) read(w http.ResponseWriter, r *http.Request, agent string) error {
 		return err
 	}
 	action, err := a.Gate.Read(r.Context(), agent, r.PathValue("id"), wait)
-	return writeAction(w, action, err)
+	return a.writeAction(w, r, action, err)
 }
 
 func (a *API) execute(w http.ResponseWriter, r *http.Request, agent string) error {
@@ -47,21 +47,28 @@ func (a *API) execute(w http.ResponseWriter, r *http.Request, agent string) erro
 		return err
 	}
 	action, err := a.Gate.Execute(r.Context(), agent, r.PathValue("id"), presented.Presentation(), wait)
-	return writeAction(w, action, err)
+	return a.writeAction(w, r, action, err)
 }
 
 func (a *API) withdraw(w http.ResponseWriter, r *http.Request, agent string) error {
 	action, err := a.Gate.Withdraw(r.Context(), agent, r.PathValue("id"))
-	return writeAction(w, action, err)
+	return a.writeAction(w, r, action, err)
 }
 
-func writeAction(w http.ResponseWriter, action *wire.Action, err error) error {
+func (a *API) writeAction(w http.ResponseWriter, r *http.Request, action *wire.Action, err error) error {
 	if err != nil {
 		return err
 	}
-	if action.State.Over() {
-		return door.WriteJSON(w, http.StatusOK, action)
+	status := http.StatusOK
+	if !action.State.Over() {
+		status = http.StatusAccepted
+		w.Header().Set("Location", "/v1/actions/"+action.ID)
 	}
-	w.Header().Set("Location", "/v1/actions/"+action.ID)
-	return door.WriteJSON(w, http.StatusAccepted, action)
+	// Asked before writing, since a caller may hang up as soon as it has its answer.
+	left := r.Context().Err() != nil
+	err = door.WriteJSON(w, status, action)
+	if left || err != nil || http.NewResponseController(w).Flush() != nil {
+		a.Gate.Missed(action)
+	}
+	return err
 }

@@ -25,6 +25,7 @@ var OpenAPI []byte
 // API serves a gate.
 type API struct {
 	Gate           *gate.Gate
+	Desk           *gate.Desk
 	Agents, People door.Tokens
 	JWKS           envelope.JWKS
 	Limits         config.Limits

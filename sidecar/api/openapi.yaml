@@ -56,6 +56,7 @@ paths:
                 properties:
                   actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
                   before: {type: string}
+                  person: {type: string, description: The caller's name.}
         default: {$ref: "#/components/responses/Problem"}
   /v1/actions/{id}:
     parameters:
@@ -127,6 +128,7 @@ paths:
       operationId: claims
       summary: Read the audit log, oldest first (auditors and operators)
       parameters:
+        - {name: deployment, in: query, description: "Another deployment that this instance serves.", schema: {type: string}}
         - {name: after, in: query, description: "The previous page's `after`.", schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
       responses:
@@ -294,6 +296,8 @@ components:
         agent: {type: string, description: In lists.}
         target: {type: string, description: In lists.}
         headline: {type: string, description: In lists.}
+        needs: {$ref: "#/components/schemas/Needs"}
+        person: {type: string, description: "For people: the caller's name."}
         card: {$ref: "#/components/schemas/Card"}
         claims: {type: array, items: {$ref: "#/components/schemas/Claim"}, description: For people.}
     Card:
@@ -314,22 +318,11 @@ components:
         agent: {type: string}
         task: {type: string}
         surface: {type: string}
+        home: {type: string, description: "The replica that will run it, where the target is local to one."}
         target: {type: object}
         reason: {type: string}
         deadline: {$ref: "#/components/schemas/Time"}
-        needs:
-          type: array
-          items:
-            type: object
-            required: [group, quorum, reasons, eligible, approved]
-            properties:
-              group: {type: string}
-              quorum: {type: integer}
-              reasons: {type: array, items: {type: string}}
-              excluded: {type: string, description: "The agent's owner, where they do not count."}
-              eligible: {type: array, items: {type: string}}
-              external: {type: string, description: A list kept elsewhere whose members are eligible too.}
-              approved: {type: array, items: {type: string}}
+        needs: {$ref: "#/components/schemas/Needs"}
         votes:
           type: array
           items:
@@ -351,6 +344,19 @@ components:
               name: {type: string}
               value: {type: string}
               derived: {type: boolean, description: "Another field again, in a form that is easier to read."}
+    Needs:
+      type: array
+      items:
+        type: object
+        required: [group, quorum, reasons, eligible, approved]
+        properties:
+          group: {type: string}
+          quorum: {type: integer}
+          reasons: {type: array, items: {type: string}}
+          excluded: {type: string, description: "The agent's owner, where they do not count."}
+          eligible: {type: array, items: {type: string}}
+          external: {type: string, description: A list kept elsewhere whose members are eligible too.}
+          approved: {type: array, items: {type: string}}
     Claim:
       type: object
       description: In the audit log a claim also has `v`, `id`, `digest` and its evidence.

@@ -31,19 +31,23 @@ type Config struct {
 	SigningKey ed25519.PrivateKey
 	// TrustedKeys are accepted beside the signing key's own public half.
 	TrustedKeys []envelope.TrustedKey
-	Agents      map[string]Agent
-	People      map[string]Person
-	Groups      map[string]Group
-	Targets     map[string]executors.TargetConfig
-	Limits      Limits
-	Times       Times
-	Log         Log
+	// Slack is nil on an instance that does not talk to Slack.
+	Slack   *Slack
+	Agents  map[string]Agent
+	People  map[string]Person
+	Groups  map[string]Group
+	Targets map[string]executors.TargetConfig
+	Limits  Limits
+	Times   Times
+	Log     Log
 }
 
 // Contacts say where a sidecar listens and where each identity's token is kept.
 type Contacts struct {
 	Listen, Admin  Address
 	Agents, People map[string]secretref.Ref
+	// SlackGroups is [Config.UsesSlackGroups].
+	SlackGroups bool
 }
 
 // Load reads the file at path, and the tokens and keys that it refers to.
@@ -59,12 +63,14 @@ func Peek(path string) (*Contacts, error) {
 	if err != nil {
 		return nil, err
 	}
-	contacts := &Contacts{c.Listen, c.Admin, map[string]secretref.Ref{}, map[string]secretref.Ref{}}
+	contacts := &Contacts{c.Listen, c.Admin, map[string]secretref.Ref{}, map[string]secretref.Ref{}, c.UsesSlackGroups()}
 	for name, agent := range c.Agents {
 		contacts.Agents[name] = agent.Token.ref
 	}
 	for name, person := range c.People {
-		contacts.People[name] = person.Token.ref
+		if !person.Token.ref.IsZero() {
+			contacts.People[name] = person.Token.ref
+		}
 	}
 	return contacts, nil
 }
@@ -113,9 +119,12 @@ func (p *parser) config(root value) *Config {
 	c.Policy = cmp.Or(s.key("policy").file(), p.absolute("policy"))
 	c.SigningKey = readSigningKey(s.key("signing_key"))
 	c.TrustedKeys = readTrustedKeys(s.key("trusted_keys"))
-	c.People = readPeople(s.key("people"))
+	c.Slack = optional(s.key("slack"), readSlack)
+	people := s.key("people")
+	c.People = readPeople(people)
 	c.Agents = readAgents(s.key("agents"), c.People)
-	c.Groups = readGroups(s.key("groups"), c.People)
+	c.Groups = readGroups(s.key("groups"), c)
+	checkSlackIdentities(people, c)
 	c.Targets = readTargets(s.key("targets"))
 	c.Limits = readLimits(s.key("limits"))
 	c.Times = readTimes(s.key("times"))

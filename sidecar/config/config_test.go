@@ -208,7 +208,7 @@ func TestATokenShowsOnlyItsReference(t *testing.T) {
 	}
 	slog.New(slog.NewTextHandler(&out, nil)).Info("", "token", dana.Token, "person", dana)
 	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "token", dana.Token, "person", dana)
-	equal(t, "JSON", string(must(json.Marshal(dana))), `{"Token":"file:dana.token"}`)
+	equal(t, "JSON", string(must(json.Marshal(dana))), `{"Token":"file:dana.token","Slack":""}`)
 	if strings.Contains(out.String(), secret) {
 		t.Errorf("the token is in %s", &out)
 	}

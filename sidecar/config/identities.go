@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/internal/suggest"
 )
 
@@ -19,21 +20,39 @@ type Agent struct {
 
 // A Person reviews actions and votes on them.
 type Person struct {
+	// Token is zero for someone who votes only in Slack.
 	Token Secret
+	// Slack is their member id, or "".
+	Slack string
 }
 
 // A Group is a set of people whom policy can ask.
 type Group struct {
 	Members []string
+	// Channel gets the group's cards, members of SlackGroup may approve too,
+	// and OnCall is mentioned. Each is a Slack id, or "".
+	Channel, SlackGroup, OnCall string
 }
 
 const tokenRemedy = `add token: "env:NAME" or token: "file:PATH"`
 
 func readPeople(v value) map[string]Person {
-	return named(v, func(_ string, v value) Person {
+	holders := map[string]string{}
+	return named(v, func(name string, v value) Person {
 		s := v.section()
 		defer s.close()
-		return Person{Token: s.need("token", tokenRemedy).token()}
+		slack := s.key("slack")
+		person := Person{Slack: slack.slackID("UW", whereMemberID)}
+		if slack.node == nil {
+			person.Token = s.need("token", tokenRemedy+", or slack: with their member id").token()
+		} else {
+			person.Token = s.key("token").token()
+		}
+		if other, taken := holders[person.Slack]; taken && person.Slack != "" {
+			slack.fault("%s has this id too; list each person once, since nobody counts twice", other)
+		}
+		holders[person.Slack] = name
+		return person
 	})
 }
 
@@ -48,16 +67,55 @@ func readAgents(v value, people map[string]Person) map[string]Agent {
 	})
 }
 
-func readGroups(v value, people map[string]Person) map[string]Group {
-	groups := named(v, func(_ string, v value) Group {
+func readGroups(v value, c *Config) map[string]Group {
+	groups := named(v, func(name string, v value) Group {
 		s := v.section()
 		defer s.close()
-		return Group{Members: readMembers(s.need("members", membersRemedy), people)}
+		return readGroup(s, name == approvers.Auditors || name == approvers.Operators, c)
 	})
 	if _, ok := groups[DefaultGroup]; !ok && (v.empty() || len(groups) > 0) {
 		v.below(DefaultGroup).fault(`missing; add "default: {members: [NAME]}" under groups: it decides what no rule covers`)
 	}
 	return groups
+}
+
+func readGroup(s *section, role bool, c *Config) Group {
+	channel, external := s.key("channel"), s.key("slack_group")
+	g := Group{
+		Channel:    channel.slackID("CG", whereChannelID),
+		SlackGroup: external.slackID("S", whereGroupID),
+		OnCall:     s.key("on_call").slackID("SUW", whereGroupID),
+	}
+	if c.Slack != nil && !role {
+		s.need("channel", "give the id of the Slack channel for this group's cards")
+	}
+	if members := s.key("members"); external.node == nil {
+		g.Members = readMembers(s.need("members", membersRemedy), c.People)
+	} else if !members.empty() {
+		g.Members = readMembers(members, c.People)
+	}
+	if external.node != nil && role {
+		external.fault("a role is given by name; list these people under members")
+	}
+	return g
+}
+
+// checkSlackIdentities keeps one human from being two voters: a listed name
+// with a token, and an unknown member of a Slack user group.
+func checkSlackIdentities(people value, c *Config) {
+	if !c.UsesSlackGroups() {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.People)) {
+		if v := people.below(name); c.People[name].Slack == "" && !v.faulty() {
+			v.below("slack").fault("missing; with a slack_group in use everyone needs their member id, or they could count twice or approve their own agent")
+		}
+	}
+}
+
+// UsesSlackGroups reports whether any group takes members from a Slack user group.
+func (c *Config) UsesSlackGroups() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.Groups)), func(g Group) bool { return g.SlackGroup != "" })
 }
 
 const membersRemedy = "list at least one of the people, as in members: [NAME]"

@@ -143,6 +143,7 @@ func (v value) quantity(units map[string]int, want string) int {
 
 const (
 	day            = 24 * time.Hour
+	longestDays    = 3650
 	mustBePositive = "must be more than zero; remove the key to get the default"
 )
 
@@ -166,6 +167,8 @@ func (v value) duration() time.Duration {
 		v.fault("%q is not a duration; write one such as 30s, 15m, 1h30m or 30d", text)
 	case d <= 0:
 		v.fault(mustBePositive)
+	case d > longestDays*day:
+		v.fault("%s is too long; the most is %dd", text, longestDays)
 	default:
 		return d
 	}

@@ -166,7 +166,9 @@ func (v value) section() *section { return &section{value: v, entries: v.entries
 
 // key returns the value of an optional key.
 func (s *section) key(name string) value {
-	s.known = append(s.known, name)
+	if !slices.Contains(s.known, name) {
+		s.known = append(s.known, name)
+	}
 	for _, e := range s.entries {
 		if e.key == name {
 			return e.value

@@ -33,7 +33,7 @@ func (g *Gate) Execute(ctx context.Context, actor, id string, p wire.Presentatio
 	if err != nil {
 		return nil, err
 	}
-	if h.State.Waiting() || h.State.Consumed() {
+	if h.State.Waiting() {
 		if err := g.checkDrift(ctx, h, p); err != nil {
 			return nil, err
 		}
@@ -69,6 +69,8 @@ func (g *Gate) checkDrift(ctx context.Context, h *held, p wire.Presentation) err
 			return err
 		}
 		request.Bind(&presented)
+		// Whether the target is still the same is for the boundary to say: this replica may not be the one to run it.
+		presented.Target, presented.ActingSurface = h.action.Target, h.action.ActingSurface
 	}
 	fields := h.action.Differences(&presented)
 	if len(fields) == 0 {
@@ -76,11 +78,15 @@ func (g *Gate) checkDrift(ctx context.Context, h *held, p wire.Presentation) err
 	}
 	detail := "what was presented differs in " + strings.Join(fields, ", ")
 	_, err := g.update(ctx, h.id(), func(c *change) error {
+		// Repeating one mistake must not grow the audit log.
+		if last := len(c.Claims) - 1; last >= 0 && c.Claims[last].Detail == detail {
+			return errUnchanged
+		}
 		c.Mismatch(c.now, detail)
 		return nil
 	})
 	drift := wire.Refuse(wire.Drift, "Present exactly what you proposed, or propose the changed action for a new decision.",
-		"%s from action %s, so it was not sent", detail, h.id()).About(h.Record)
+		"%s, so it was not sent; action %s is unchanged", detail, h.id()).About(h.Record)
 	drift.Fields = fields
 	return errors.Join(drift, err)
 }

@@ -28,7 +28,7 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 		var retry <-chan time.Time
 		var others <-chan struct{}
 		impatient := patience.Done()
-		if h.State == record.Approved && h.Proposal.Run == record.OnRequest {
+		if h.State == record.Approved && h.Proposal.Run == record.OnRequest && h.ours {
 			if until := h.TryAt.Time().Sub(g.clock()); until > 0 && !presented {
 				retry = time.After(until)
 			} else if release, done := g.tries.claim(id); release == nil {
@@ -61,7 +61,7 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 
 // runSoon starts an approved action that runs by itself, unless that is in hand.
 func (g *Gate) runSoon(h *held) {
-	if h.State != record.Approved || h.Proposal.Run != record.OnApproval || h.TryAt > g.now() {
+	if h.State != record.Approved || h.Proposal.Run != record.OnApproval || !h.ours || h.TryAt > g.now() {
 		return
 	}
 	g.background.spawn(func(ctx context.Context) {

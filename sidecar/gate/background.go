@@ -50,7 +50,6 @@ func (b *background) drain(ctx context.Context) error {
 	b.mu.Unlock()
 	idle := make(chan struct{})
 	go func() { b.running.Wait(); close(idle) }()
-	context.AfterFunc(ctx, b.abandon)
 	select {
 	case <-idle:
 		return nil
@@ -60,11 +59,14 @@ func (b *background) drain(ctx context.Context) error {
 }
 
 // pause waits for d, and reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
+func pause(ctx context.Context, d time.Duration) bool { return pauseUnless(ctx, d, nil) }
+
+// pauseUnless is a pause that a signal cuts short.
+func pauseUnless(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
 	select {
 	case <-time.After(d):
-		return true
+	case <-signal:
 	case <-ctx.Done():
-		return false
 	}
+	return ctx.Err() == nil
 }

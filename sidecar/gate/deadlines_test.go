@@ -12,7 +12,7 @@ import (
 
 func TestAVoteJustBeforeTheDeadlineGetsAFullEnvelopeLife(t *testing.T) {
 	w := newWorld(t)
-	action := w.propose(onRequest("/large"), "", record.Pending)
+	action := w.propose(largeOnRequest(), "", record.Pending)
 	w.pass(w.times.Decide - time.Second)
 	w.approve(action)
 	w.pass(w.times.Run - time.Millisecond)
@@ -33,7 +33,7 @@ func TestAVoteJustAfterTheDeadlineIsRefusedBeforeAnySweep(t *testing.T) {
 
 func TestAnApprovalThatNobodyClaimsRunsOut(t *testing.T) {
 	w := newWorld(t)
-	action := w.propose(onRequest("/large"), "", record.Pending)
+	action := w.propose(largeOnRequest(), "", record.Pending)
 	w.approve(action)
 	w.read(action.ID, 0, record.Approved)
 	w.pass(w.times.Run + time.Second)

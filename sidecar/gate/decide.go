@@ -3,7 +3,10 @@ package gate
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"
@@ -23,16 +26,46 @@ func (g *Gate) judge(ctx context.Context, actor, task string, request *executors
 	p := g.policy.Load()
 	a := &envelope.Action{TaskID: task, Actor: actor, PolicyID: p.ID()}
 	request.Bind(a)
-	// A caller that leaves must not turn into a denial on the record.
-	decision := p.Decide(context.WithoutCancel(ctx), &policy.Draft{
-		TaskID: task, Actor: actor, ActingSurface: a.ActingSurface, Operation: a.Operation, Target: a.Target, View: request.View(),
-	})
-	if decision.Err != nil {
-		g.log.Error("policy could not be evaluated, so the action is denied", "agent", actor, "target", a.Target.Name, "error", decision.Err)
+	decide := func(view jsontext.Value) policy.Decision {
+		// A caller that leaves must not turn into a denial on the record.
+		decision := p.Decide(context.WithoutCancel(ctx), &policy.Draft{
+			TaskID: task, Actor: actor, ActingSurface: a.ActingSurface, Operation: a.Operation, Target: a.Target, View: view,
+		})
+		if decision.Err != nil {
+			g.log.Error("policy could not be evaluated, so the action is denied", "agent", actor, "target", a.Target.Name, "error", decision.Err)
+		}
+		return decision
 	}
-	d := &draft{action: a, decision: decision}
-	d.warn("the target could read this request differently from policy", request.Doubts()...)
+	d := &draft{action: a, decision: decide(request.View())}
+	if len(request.Doubts()) > 0 {
+		// Otherwise a decoy value would let the agent choose its approvers, and their summary.
+		d.add(decide(request.Unread()))
+		d.decision.Summary = ""
+	}
 	return d
+}
+
+// add makes the decision at least as strict as another.
+func (d *draft) add(other policy.Decision) {
+	switch {
+	case d.decision.Verdict == policy.Deny || other.Verdict == policy.Allow:
+	case d.decision.Verdict == policy.Allow || other.Verdict == policy.Deny:
+		d.decision = other
+	default:
+		for _, ask := range other.Asks {
+			if !slices.Contains(d.decision.Asks, ask) {
+				d.decision.Asks = append(slices.Clip(d.decision.Asks), ask)
+			}
+		}
+	}
+}
+
+// heed takes an action to people if a target could misread it, or if its twin may have run.
+func (d *draft) heed(request *executors.Request, doubt record.Mark) {
+	d.warn("the target could read this request differently from policy", request.Doubts()...)
+	if doubt.ID != "" && !d.decision.Repeatable {
+		d.warn("it repeats an action that may have run", twinWarning(doubt))
+	}
 }
 
 // warn shows approvers the warnings, and takes an allowed action to them for the reason given.
@@ -49,20 +82,17 @@ func (d *draft) neverAutomatic(asks ...envelope.Ask) {
 	}
 }
 
-func (d *draft) heed(doubt record.Mark) {
-	if doubt.ID != "" && !d.decision.Repeatable {
-		d.warn("it repeats an action that may have run", twinWarning(doubt))
-	}
-}
-
 // seal settles what the action asks of people, its deadline and its nonce, and
 // returns it as an undecided record. An ask that nobody could meet becomes a denial.
 func (g *Gate) seal(d *draft, p record.Proposal) (*record.Record, error) {
 	a, within := d.action, g.times.Decide
 	if d.decision.Verdict == policy.Ask {
 		a.Approval = &envelope.Approval{Asks: d.decision.Asks, Owner: g.owners[a.Actor], Summary: d.decision.Summary, Warnings: d.warnings}
-		if err := g.directory.Reachable(a.Approval); err != nil {
+		if err := g.reachable(a.Approval); err != nil {
 			a.Approval, d.decision.Verdict, d.decision.Reasons = nil, policy.Deny, []string{err.Error()}
+		}
+		if a.Approval != nil {
+			p.Terms = g.terms(a)
 		}
 		if d.decision.Within > 0 {
 			within = max(d.decision.Within, time.Millisecond)
@@ -75,6 +105,29 @@ func (g *Gate) seal(d *draft, p record.Proposal) (*record.Record, error) {
 	return record.New(p, document), err
 }
 
+// reachable leaves the question to the instances that know the approvers, if this one does not.
+func (g *Gate) reachable(approval *envelope.Approval) error {
+	if len(g.directory) == 0 && g.shared {
+		return nil
+	}
+	return g.directory.Reachable(approval)
+}
+
+func (g *Gate) terms(a *envelope.Action) record.Terms {
+	var groups []string
+	for _, ask := range a.Approval.Asks {
+		groups = append(groups, ask.Group)
+	}
+	t := record.Terms{
+		Generation: fingerprint(a.PolicyID, g.config), Proposer: g.instance, Groups: strings.Join(groups, ","),
+		Run: g.times.Run.Milliseconds(), Denial: g.times.Denial.Milliseconds(), Doubt: g.times.Doubt.Milliseconds(), Keep: g.times.Keep.Milliseconds(),
+	}
+	if g.localTargets[a.Target.Name] {
+		t.Home = g.replica
+	}
+	return t
+}
+
 // hold records a decision other than allow.
 func (c *change) hold(d *draft) (err error) {
 	if d.decision.Verdict == policy.Ask || c.Asked() {
@@ -83,13 +136,19 @@ func (c *change) hold(d *draft) (err error) {
 		}
 	}
 	if d.decision.Verdict == policy.Ask {
+		// So that no replica sees the action before it can see that its generation is alive.
+		if c.gate.shared {
+			c.gate.addBeat(c.batch, c.gate.generation())
+		}
 		return c.Ask(c.now, d.action)
 	}
 	return c.Refuse(c.now, d.decision.Reasons)
 }
 
 func (c *change) keepPayload(request *executors.Request) {
-	if payload := request.Payload(); len(payload) > 0 {
+	// An agent that may do nothing must not be able to fill the disk. The action has the hash.
+	const longestRefused = 16 << 10
+	if payload := request.Payload(); len(payload) > 0 && (!c.State.Over() || len(payload) <= longestRefused) {
 		c.batch.Put(payloadKey(c.id()), payload, c.life())
 	}
 }

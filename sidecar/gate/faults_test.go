@@ -38,7 +38,7 @@ func TestOneFailedWriteChangesNothingForAnAutomaticAction(t *testing.T) {
 
 func TestOneFailedWriteChangesNothingForAnApproval(t *testing.T) {
 	eachFault(t, 5, 1, func(w *world) {
-		action := w.propose(onRequest("/large"), "", record.Pending)
+		action := w.propose(largeOnRequest(), "", record.Pending)
 		w.approve(action)
 		ran, err := w.Execute(w.t.Context(), "bot", action.ID, post("/large").Presentation(), 0)
 		w.expect(ran, err, record.Executed)
@@ -74,7 +74,7 @@ func TestAnOutcomeIsNotGivenBeforeItIsRecorded(t *testing.T) {
 
 func TestTheLedgerAloneStopsASecondRun(t *testing.T) {
 	w := newWorld(t)
-	action := w.propose(onRequest("/large"), "", record.Pending)
+	action := w.propose(largeOnRequest(), "", record.Pending)
 	w.approve(action)
 	approved := must(w.current(t.Context(), action.ID))
 	var all sync.WaitGroup
@@ -91,7 +91,7 @@ func TestTheLedgerAloneStopsASecondRun(t *testing.T) {
 
 func TestARecordPutBackToApprovedDoesNotRunAgain(t *testing.T) {
 	w := newWorld(t)
-	action := w.propose(onRequest("/large"), "", record.Pending)
+	action := w.propose(largeOnRequest(), "", record.Pending)
 	w.approve(action)
 	approved := must(w.current(t.Context(), action.ID))
 	w.read(action.ID, forever, record.Executed)
@@ -121,7 +121,7 @@ func TestAnAnswerAfterTheDeadlineStillReachesTheRecord(t *testing.T) {
 
 func TestOnAnotherIncarnationNothingWaitingIsTrusted(t *testing.T) {
 	w := newWorld(t)
-	approved, pending := w.propose(onRequest("/large"), "", record.Pending), w.propose(post("/huge"), "key", record.Pending)
+	approved, pending := w.propose(largeOnRequest(), "", record.Pending), w.propose(post("/huge"), "key", record.Pending)
 	w.approve(approved)
 	w.approve(pending)
 	w.ledger.reincarnate()

@@ -21,37 +21,71 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
-// Options are a gate's parts. All are required.
+// Options are a gate's parts.
 type Options struct {
 	Deployment string
 	Ledger     ledger.Ledger
-	Boundary   *executors.Boundary
 	Keys       *envelope.Keyring
-	Policy     *policy.Policy
-	Directory  approvers.Directory
+	// Issuer is the name in this instance's envelopes.
+	Issuer string
+	// Directory is empty on an instance that leaves approvals to others.
+	Directory approvers.Directory
+	// Messenger is nil on an instance that delivers no cards.
+	Messenger approvers.Messenger
+	Limits    config.Limits
+	Times     config.Times
+	Now       func() time.Time
+	Log       *slog.Logger
+
+	// Shared is set if other processes use the ledger too.
+	Shared bool
+	// Backlog, if not 0, is the length of the audit log at which no new action is taken.
+	Backlog int64
+
+	// Runner is nil for a gate that only takes votes and keeps deadlines.
+	Runner *Runner
+}
+
+// A Runner is what a gate needs to decide and run actions.
+type Runner struct {
+	Boundary *executors.Boundary
+	Policy   *policy.Policy
 	// Owners has every agent, with its owner or "".
 	Owners map[string]string
-	Limits config.Limits
-	Times  config.Times
-	Now    func() time.Time
-	Log    *slog.Logger
+	// Config differs between replicas that would seal or judge an action differently.
+	Config string
+	// Replica names this machine across restarts. LocalTargets can be reached from it alone.
+	Replica      string
+	LocalTargets map[string]bool
 }
 
 // A Gate is safe for concurrent use.
 type Gate struct {
-	deployment string
-	ledger     ledger.Ledger
-	boundary   *executors.Boundary
-	keys       *envelope.Keyring
-	directory  approvers.Directory
-	owners     map[string]string
-	limits     config.Limits
-	times      config.Times
-	clock      func() time.Time
-	log        *slog.Logger
+	deployment, issuer string
+	ledger             ledger.Ledger
+	keys               *envelope.Keyring
+	directory          approvers.Directory
+	messenger          approvers.Messenger
+	limits             config.Limits
+	times              config.Times
+	clock              func() time.Time
+	log                *slog.Logger
+	shared             bool
+	backlog            int64
 
-	policy        atomic.Pointer[policy.Policy]
-	policyChanged chan struct{}
+	// These are zero without a [Runner].
+	boundary        *executors.Boundary
+	policy          atomic.Pointer[policy.Policy]
+	owners          map[string]string
+	config, replica string
+	localTargets    map[string]bool
+
+	// reviewDue asks for a pass over the waiting actions.
+	reviewDue chan struct{}
+	// incarnation is the ledger's, as last seen.
+	incarnation atomic.Pointer[string]
+	// blindUntil is the time before which a missing heartbeat proves nothing.
+	blindUntil atomic.Int64
 
 	// instance names this process in the attempts that it makes.
 	instance string
@@ -63,6 +97,8 @@ type Gate struct {
 	// doubting has the intents whose doubt is being written, so that a quick
 	// retry cannot overtake it.
 	doubting busy
+	// drawing has the actions whose card is being delivered.
+	drawing busy
 
 	background background
 }
@@ -70,24 +106,41 @@ type Gate struct {
 // New returns a gate. Call [Gate.Start] before any other method.
 func New(o Options) *Gate {
 	g := &Gate{
-		deployment: o.Deployment, ledger: o.Ledger, boundary: o.Boundary, keys: o.Keys, directory: o.Directory,
-		owners: o.Owners, limits: o.Limits, times: o.Times, clock: o.Now, log: o.Log,
-		policyChanged: make(chan struct{}, 1), instance: rand.Text()[:10],
+		deployment: o.Deployment, issuer: o.Issuer, ledger: o.Ledger, keys: o.Keys, directory: o.Directory, messenger: o.Messenger,
+		limits: o.Limits, times: o.Times, clock: o.Now, log: o.Log, shared: o.Shared, backlog: o.Backlog,
+		reviewDue: make(chan struct{}, 1), instance: rand.Text()[:10],
 	}
-	g.policy.Store(o.Policy)
+	if r := o.Runner; r != nil {
+		g.boundary, g.owners, g.config, g.replica, g.localTargets = r.Boundary, r.Owners, r.Config, r.Replica, r.LocalTargets
+		g.policy.Store(r.Policy)
+	}
 	g.background.init()
 	return g
 }
 
+func (g *Gate) runs() bool { return g.boundary != nil }
+
 // Start settles the attempts that an earlier process left open, then keeps
-// deadlines and runs approved actions until [Gate.Drain].
+// deadlines, delivers cards and runs approved actions until [Gate.Drain].
+// It succeeds while a shared ledger is away.
 func (g *Gate) Start(ctx context.Context) error {
-	// Before any proposal, so that the twin of an interrupted write goes to a person.
-	if err := g.settleInterrupted(ctx); err != nil {
-		return err
+	switch {
+	case !g.shared:
+		// Before any proposal, so that the twin of an interrupted write goes to a person.
+		if err := g.settleRunning(ctx); err != nil {
+			return err
+		}
+	case g.runs():
+		if g.beat(ctx) != nil {
+			g.loseSight()
+		}
+		go g.heartbeat(g.background.abandoned)
 	}
 	g.background.spawn(g.sweep)
-	g.background.spawn(g.followPolicy)
+	g.background.spawn(g.keepReviewing)
+	if g.messenger != nil {
+		g.background.spawn(g.deliverCards)
+	}
 	return nil
 }
 
@@ -95,17 +148,29 @@ func (g *Gate) Start(ctx context.Context) error {
 // own. It returns when that work has ended, or when ctx does.
 func (g *Gate) Drain(ctx context.Context) error { return g.background.drain(ctx) }
 
-// PolicyID names the policy in force.
-func (g *Gate) PolicyID() string { return g.policy.Load().ID() }
+// Close abandons what is left after the drain, and tells other replicas that this one has gone.
+func (g *Gate) Close() {
+	g.background.abandon()
+	if g.shared && g.runs() {
+		batch := ledger.NewBatch()
+		batch.Delete(replicaKey(g.instance))
+		_ = g.ledger.Commit(context.Background(), batch) // otherwise the heartbeat runs out
+	}
+}
 
-// SetPolicy puts a policy in force. Pending actions are reissued under it, and
-// approved ones become stale.
+// PolicyID names the policy in force, or is "" on a gate that runs nothing.
+func (g *Gate) PolicyID() string {
+	if p := g.policy.Load(); p != nil {
+		return p.ID()
+	}
+	return ""
+}
+
+// SetPolicy puts a policy in force. Once no replica holds the old one, its
+// pending actions are reissued and its approved ones become stale.
 func (g *Gate) SetPolicy(p *policy.Policy) {
 	if old := g.policy.Swap(p); old.ID() != p.ID() {
-		select {
-		case g.policyChanged <- struct{}{}:
-		default:
-		}
+		g.reviewWaiting()
 	}
 }
 
@@ -114,8 +179,25 @@ func (g *Gate) Ready(ctx context.Context) error {
 	if g.background.draining.Err() != nil {
 		return errDraining
 	}
-	_, err := g.ledger.Get(ctx, recordKey(""))
-	return err
+	probe := ledger.NewBatch()
+	probe.RequireLogBelow(g.backlog)
+	return g.ledger.Commit(ctx, probe)
+}
+
+// readIncarnation asks the ledger, and has every waiting action looked at if it was replaced.
+func (g *Gate) readIncarnation(ctx context.Context) (string, error) {
+	incarnation, err := g.ledger.Incarnation(ctx)
+	if err != nil {
+		return "", err
+	}
+	if old := g.incarnation.Swap(&incarnation); old != nil && *old != incarnation {
+		g.log.Warn("the ledger was restarted, restored or replaced; waiting actions may have run, and are marked so")
+		if g.shared {
+			g.loseSight()
+		}
+		g.reviewWaiting()
+	}
+	return incarnation, nil
 }
 
 func (g *Gate) now() envelope.Timestamp { return envelope.At(g.clock()) }

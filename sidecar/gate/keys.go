@@ -22,6 +22,13 @@ func nonceKey(nonce string) string     { return "nonce/" + nonce }
 func intentKey(intent string) string   { return "intent/" + intent }
 func openCardsKey(actor string) string { return "open/" + actor }
 
+func flightKey(intent string) string    { return "flight/" + intent }
+func replicaKey(instance string) string { return "replica/" + instance }
+func cardKey(id string) string          { return "card/" + id }
+func drawingKey(id string) string       { return "drawing/" + id }
+func deploymentKey(name string) string  { return "deployment/" + name }
+func onceKey(key string) string         { return "once/" + fingerprint(key) }
+
 func idempotencyKey(actor, key string) string { return "key/" + fingerprint(actor, key) }
 
 // stateIndex lists the ids in one state. The tiers are apart so that an
@@ -33,8 +40,18 @@ func stateIndex(asked bool, state record.State) string {
 	return "auto/" + string(state)
 }
 
-// dueIndex lists every action that is not over, by when it needs attention.
-const dueIndex = "due"
+const (
+	// dueIndex lists every action that is not over, by when it needs attention.
+	dueIndex = "due"
+	// cardsIndex lists the cards to draw, likewise.
+	cardsIndex = "cards"
+
+	generationsIndex = "generations"
+	deploymentsIndex = "deployments"
+)
+
+// beatsIndex lists the recent heartbeats of one generation, by time.
+func beatsIndex(generation string) string { return "beats/" + generation }
 
 func dueMember(at envelope.Timestamp, id string) string {
 	if at == 0 {
@@ -44,14 +61,15 @@ func dueMember(at envelope.Timestamp, id string) string {
 }
 
 func idOfDue(member string) string {
-	_, id, _ := strings.Cut(member, "/")
+	_, rest, _ := strings.Cut(member, "/")
+	id, _, _ := strings.Cut(rest, "/")
 	return id
 }
 
 // timePrefix is how a ULID made at t begins. It sorts by time.
 func timePrefix(t time.Time) string {
 	const timeDigits = 10
-	return ulid.MustNew(ulid.Timestamp(t), nil).String()[:timeDigits]
+	return ulid.MustNew(min(uint64(max(t.UnixMilli(), 0)), ulid.MaxTime()), nil).String()[:timeDigits]
 }
 
 // newNonce begins with the time, so that a sorted store writes claims at its end.

@@ -38,16 +38,20 @@ func (g *Gate) Propose(ctx context.Context, actor string, asked *wire.Proposal, 
 		return nil, err
 	}
 	p := &proposal{Proposal: asked, actor: actor, request: request, key: key}
-	p.intent = fingerprint(actor, asked.Target, string(request.Intent()))
+	target := asked.Target
+	if g.localTargets[target] {
+		target += "@" + g.replica
+	}
+	p.intent = fingerprint(actor, target, string(request.Intent()))
 	if key != "" || request.Key() != "" {
 		p.keys = fingerprint(key, request.Key())
 	}
 
 	var repeat wire.Repeat
-	assumeNew := key == ""
+	firstTry := true
 	h, err := persist(ctx, func() (h *held, err error) {
-		h, repeat, err = g.admit(ctx, p, assumeNew)
-		assumeNew = false
+		h, repeat, err = g.admit(ctx, p, firstTry)
+		firstTry = false
 		return h, err
 	})
 	if err != nil {
@@ -61,10 +65,14 @@ func (g *Gate) Propose(ctx context.Context, actor string, asked *wire.Proposal, 
 		return nil, err
 	}
 	answer, err := g.answer(ctx, h)
-	if err == nil && repeat != "" {
-		answer.Repeat, answer.Next = repeat, repeatNotice[repeat]+answer.Next
+	if err != nil {
+		return nil, err
 	}
-	return answer, err
+	if doubts := request.Doubts(); len(doubts) > 0 && h.State == record.Pending {
+		answer.Next += " If this was not meant, withdraw it and propose it corrected: " + doubts[0]
+	}
+	answer.Repeat, answer.Next = repeat, repeatNotice[repeat]+answer.Next
+	return answer, nil
 }
 
 var repeatNotice = map[wire.Repeat]string{
@@ -73,16 +81,20 @@ var repeatNotice = map[wire.Repeat]string{
 	wire.SameDenial: "(You proposed this before, and the answer stands.) ",
 }
 
-// admit answers a proposal with an earlier action, or creates one.
-func (g *Gate) admit(ctx context.Context, p *proposal, assumeNew bool) (*held, wire.Repeat, error) {
-	incarnation, err := g.ledger.Incarnation(ctx)
-	if err != nil {
+// admit answers a proposal with an earlier action, or creates one. The first
+// try assumes the usual case, and lets the guards of its one batch object.
+func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wire.Repeat, error) {
+	var incarnation string
+	var err error
+	if last := g.incarnation.Load(); last != nil && firstTry {
+		incarnation = *last
+	} else if incarnation, err = g.readIncarnation(ctx); err != nil {
 		return nil, "", err
 	}
 	d := g.judge(ctx, p.actor, p.TaskID, p.request)
 	g.doubting.wait(p.intent)
 	past := noHistory(p.intent)
-	if !assumeNew || d.decision.Verdict != policy.Allow {
+	if !firstTry || p.key != "" || d.decision.Verdict != policy.Allow || len(p.request.Doubts()) > 0 {
 		if past, err = g.readHistory(ctx, p); err != nil {
 			return nil, "", err
 		}
@@ -90,7 +102,7 @@ func (g *Gate) admit(ctx context.Context, p *proposal, assumeNew bool) (*held, w
 			return past.earlier, past.repeat, nil
 		}
 	}
-	d.heed(past.intent.Doubt)
+	d.heed(p.request, past.intent.Doubt)
 
 	now := g.clock()
 	run := p.Run
@@ -108,7 +120,15 @@ func (g *Gate) admit(ctx context.Context, p *proposal, assumeNew bool) (*held, w
 	// create stores, with the record's first state, what must be there from its birth.
 	create := func(c *change) {
 		c.keepPayload(p.request)
-		g.bindKey(c.batch, p, past, c.id(), c.Deadline.Add(g.times.Run))
+		keyLife := g.times.Idempotency + max(0, c.Deadline.Time().Sub(now))
+		if c.Asked() {
+			keyLife = g.times.Keep // reissues can keep it open for long
+		}
+		g.bindKey(c.batch, p, past, c.id(), keyLife)
+		c.batch.RequireLogBelow(g.backlog)
+		if g.shared && c.State == record.Running && c.Proposal.Writes && !d.decision.Repeatable {
+			c.markFlight(past.flight)
+		}
 		c.batch.Require(intentKey(p.intent), past.intent.version)
 	}
 	if d.decision.Verdict == policy.Allow {

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	"github.com/oklog/ulid/v2"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
@@ -56,7 +59,7 @@ func (g *Gate) editIntent(ctx context.Context, name string, edit func(*record.In
 
 // joinableUntil is how long repeats may join an action that is pending now.
 func (c *change) joinableUntil() envelope.Timestamp {
-	return c.Deadline.Add(c.gate.times.Run + c.gate.times.Idempotency)
+	return c.Deadline.Add(c.times().Run + c.gate.times.Idempotency)
 }
 
 // updateIntent tells the action's repeats what this transition means for them.
@@ -81,10 +84,10 @@ func (c *change) updateIntent(ctx context.Context) error {
 		c.intent.Close(c.id())
 	}
 	if closed && c.Cause.By == record.ByPerson {
-		c.intent.Denial = record.Mark{ID: c.id(), Until: c.now.Add(c.gate.times.Denial)}
+		c.intent.Denial = record.Mark{ID: c.id(), Until: c.now.Add(c.times().Denial)}
 	}
 	if doubtful {
-		c.intent.RaiseDoubt(c.id(), c.now.Add(c.gate.times.Doubt), true)
+		c.intent.RaiseDoubt(c.id(), c.now.Add(c.times().Doubt), true)
 	}
 	return c.intent.write(c.batch, c.now)
 }
@@ -101,6 +104,16 @@ func (g *Gate) doubtAbandoned(h *held) {
 	})
 	if err != nil {
 		g.log.Error("noting that a caller left before its answer", "id", h.id(), "error", err)
+	}
+}
+
+// Missed tells the gate that an answer did not reach the agent.
+func (g *Gate) Missed(answer *wire.Action) {
+	if !answer.State.Consumed() {
+		return
+	}
+	if h, err := g.load(g.background.abandoned, answer.ID); err == nil && h.Proposal.Writes {
+		g.doubtAbandoned(h)
 	}
 }
 
@@ -123,6 +136,8 @@ func (g *Gate) handOver(ctx context.Context, h *held) {
 type history struct {
 	intent     *heldIntent
 	keyVersion ledger.Version
+	// flight is another replica's marker on the intent, which may be replaced.
+	flight ledger.Version
 	// earlier answers the proposal in place of a new action.
 	earlier *held
 	repeat  wire.Repeat
@@ -138,6 +153,11 @@ func (g *Gate) readHistory(ctx context.Context, p *proposal) (*history, error) {
 		return past, err
 	}
 	var err error
+	if g.shared && p.request.Writes() {
+		if past.flight, err = g.awaitTwin(ctx, p.intent); err != nil {
+			return nil, err
+		}
+	}
 	if past.intent, err = g.loadIntent(ctx, p.intent); err != nil {
 		return nil, err
 	}
@@ -184,7 +204,7 @@ func (g *Gate) findByKey(ctx context.Context, p *proposal, past *history) error 
 	case h == nil:
 		return wire.Refuse(wire.IdempotencyConflict, "Check the target, then use a new Idempotency-Key if the action is still wanted.",
 			"this Idempotency-Key was used for action %s, of which there is no record; it may have run", entry.Value)
-	case h.NotRun() && h.State != record.Denied:
+	case h.NotRun() && h.State != record.Denied, g.keyHasLapsed(h):
 		return nil
 	case h.Proposal.Intent != p.intent:
 		return wire.Refuse(wire.IdempotencyConflict, "Use a new Idempotency-Key for a different action.",
@@ -194,6 +214,11 @@ func (g *Gate) findByKey(ctx context.Context, p *proposal, past *history) error 
 	return nil
 }
 
+func (g *Gate) keyHasLapsed(h *held) bool {
+	ended, _ := h.EndedAt()
+	return h.State.Over() && g.now() >= ended.Add(g.times.Idempotency)
+}
+
 // adoptKey gives a joined action the key of the first keyed proposal to join it.
 func (g *Gate) adoptKey(ctx context.Context, p *proposal, past *history, open *record.OpenAction) error {
 	if p.keys == "" || p.keys == open.Key {
@@ -201,20 +226,22 @@ func (g *Gate) adoptKey(ctx context.Context, p *proposal, past *history, open *r
 	}
 	open.Key = p.keys
 	batch := ledger.NewBatch()
-	g.bindKey(batch, p, past, open.ID, max(open.Until, g.now()))
+	g.bindKey(batch, p, past, open.ID, g.times.Keep)
 	if err := past.intent.write(batch, g.now()); err != nil {
 		return err
 	}
 	return g.commit(ctx, batch)
 }
 
-func (g *Gate) bindKey(b *ledger.Batch, p *proposal, past *history, id string, atLeastUntil envelope.Timestamp) {
+func (g *Gate) bindKey(b *ledger.Batch, p *proposal, past *history, id string, life time.Duration) {
 	if p.key != "" {
 		b.Require(idempotencyKey(p.actor, p.key), past.keyVersion)
-		b.Put(idempotencyKey(p.actor, p.key), []byte(id), max(g.times.Idempotency, atLeastUntil.Time().Sub(g.clock())))
+		b.Put(idempotencyKey(p.actor, p.key), []byte(id), life)
 	}
 }
 
 func twinWarning(doubt record.Mark) string {
-	return fmt.Sprintf("The same action (%s) may already have run, and the agent did not get its answer. Check the target first: approving may do it twice.", doubt.ID)
+	id, _ := ulid.Parse(doubt.ID) // the time is only a help to the reader
+	return fmt.Sprintf("The same action, proposed at %s as %s, may already have run, and the agent did not get its answer. Check the target first: approving may do it twice.",
+		id.Timestamp().UTC().Format(time.DateTime+" MST"), id)
 }

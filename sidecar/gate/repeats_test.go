@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -124,6 +125,9 @@ deny contains "too large" if input.arguments.path == "/large"
 	if denied := w.read(large.ID, 0, record.Denied); denied.Cause != (record.Cause{By: record.ByRule, Reason: "too large"}) {
 		t.Errorf("cause %+v", denied.Cause)
 	}
+	if _, err := w.Review(t.Context(), "ana", large.ID); err != nil {
+		t.Errorf("the people who were asked lose sight of it: %v", err)
+	}
 	reissued := w.propose(post("/huge"), "", record.Pending)
 	w.wantRepeat(reissued, huge, wire.Joined)
 	if reissued.Digest == huge.Digest || !strings.Contains(string(reissued.Document), `"quorum":2`) {
@@ -134,11 +138,35 @@ deny contains "too large" if input.arguments.path == "/large"
 
 func TestARemovedAgentsActionsDoNotRun(t *testing.T) {
 	w := newWorld(t)
-	approved, pending := w.propose(onRequest("/large"), "", record.Pending), w.propose(post("/huge"), "", record.Pending)
+	approved, pending := w.propose(largeOnRequest(), "", record.Pending), w.propose(post("/huge"), "", record.Pending)
 	w.approve(approved)
-	w.options.Owners = nil
+	w.options.Runner.Owners = nil
 	w.restart()
 	w.read(approved.ID, forever, record.Stale)
 	w.read(pending.ID, 0, record.Stale)
 	w.wantCalls(0)
+}
+
+func TestAKeyLastsFromTheEndOfItsAction(t *testing.T) {
+	w := newWorld(t)
+	first := w.propose(post("/large"), "key", record.Pending)
+	for i := range 60 {
+		w.pass(w.times.Decide - time.Second)
+		w.SetPolicy(w.load(rules + strings.Repeat("\n# edited", i+1)))
+		first = w.read(first.ID, 0, record.Pending)
+	}
+	w.approve(first)
+	w.read(first.ID, forever, record.Executed)
+	w.pass(w.times.Idempotency - time.Second)
+	w.wantRepeat(w.propose(post("/large"), "key", record.Executed), first, wire.SameKey)
+	w.wantCalls(1)
+}
+
+func TestWhatRanIsNeverCalledNotSent(t *testing.T) {
+	w := newWorld(t)
+	action := w.propose(post("/large"), "", record.Pending)
+	w.approve(action)
+	w.read(action.ID, forever, record.Executed)
+	_, err := w.Execute(t.Context(), "bot", action.ID, post("/huge").Presentation(), 0)
+	w.wantCode(err, wire.AlreadyUsed)
 }

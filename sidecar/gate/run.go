@@ -32,7 +32,7 @@ func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, request 
 	for i, rule := range rules {
 		approvers[i].Rule = rule
 	}
-	permit, err := g.keys.IssueLocal(envelope.NewClaims(g.deployment, h.action, h.Proposal.Digest, approvers, now, g.times.Run))
+	permit, err := g.keys.IssueLocal(envelope.NewClaims(g.issuer, h.action, h.Proposal.Digest, approvers, now, g.times.Run))
 	if err != nil {
 		return nil, err
 	}
@@ -64,10 +64,10 @@ func (g *Gate) runApproved(ctx context.Context, h *held) (*held, error) {
 			return ran, nil
 		}
 	}
-	c := g.begin(h)
+	c, callerLeft := g.begin(h), ctx.Err() != nil
 	_, refused := errors.AsType[*executors.RefusedError](err)
 	switch {
-	case ctx.Err() != nil, overtaken(err):
+	case callerLeft, overtaken(err):
 		return nil, nil
 	case errors.Is(err, envelope.Expired):
 		err = c.lapse()
@@ -76,7 +76,7 @@ func (g *Gate) runApproved(ctx context.Context, h *held) (*held, error) {
 		err = c.End(c.now, record.Stale, sidecarCause("%v", err))
 	case errors.Is(err, executors.ErrNotSent):
 		// The longer it has been failing, the less often it is tried.
-		failing := g.times.Run - h.Deadline.Time().Sub(c.now.Time())
+		failing := c.times().Run - h.Deadline.Time().Sub(c.now.Time())
 		c.Postpone(c.now, c.now.Add(min(max(failing/4, shortestRetry), longestRetry)), err.Error())
 		err = nil
 	}
@@ -138,7 +138,7 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 		also(c)
 		running, err = c.commit(ctx)
 		if errors.Is(err, ledger.ErrUnavailable) {
-			g.concludeLater(h.id(), owner, notSent("the ledger did not confirm the claim"))
+			g.concludeLater(h.id(), nil, owner, notSent("the ledger did not confirm the claim"))
 		}
 		if hasCaller := !h.Asked() || h.Proposal.Run == record.OnRequest; err == nil && hasCaller && h.Proposal.Writes {
 			stopWatchingCaller = context.AfterFunc(ctx, func() { g.doubtAbandoned(h) })
@@ -151,81 +151,11 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 	defer stopWatchingCaller()
 
 	outcome := g.outcomeOf(result, err)
-	concluded, err := g.conclude(context.WithoutCancel(ctx), running, owner, outcome)
+	concluded, err := g.conclude(context.WithoutCancel(ctx), h.id(), running, owner, outcome)
 	if err != nil {
 		g.log.Error("the outcome is not yet recorded", "id", h.id(), "error", err)
-		g.concludeLater(h.id(), owner, outcome)
+		g.concludeLater(h.id(), running, owner, outcome)
 		return running, nil
 	}
 	return concluded, nil
-}
-
-// An outcome writes what came of an attempt.
-type outcome func(*change) error
-
-func notSent(why string) outcome {
-	return func(c *change) error { return c.End(c.now, record.Failed, sidecarCause("%s", why)) }
-}
-
-func (g *Gate) outcomeOf(result *executors.Result, err error) outcome {
-	if errors.Is(err, executors.ErrNotSent) {
-		return notSent(err.Error())
-	}
-	if err != nil {
-		return func(c *change) error {
-			if c.State == record.Unknown {
-				return nil
-			}
-			return c.End(c.now, record.Unknown, sidecarCause("%v", err))
-		}
-	}
-	captured := result.Capture(g.limits.Result)
-	return func(c *change) error {
-		err := c.Execute(c.now, captured.Summary, captured.Body)
-		c.result = captured.JSON
-		c.batch.Put(resultKey(c.id()), captured.JSON, c.life())
-		return err
-	}
-}
-
-var errNotOurs = errors.New("the record does not hold this attempt")
-
-// conclude records an attempt's outcome, also if others have given up on it.
-func (g *Gate) conclude(ctx context.Context, h *held, owner record.Owner, write outcome) (*held, error) {
-	id, first := h.id(), h.version != ledger.Absent
-	return persist(ctx, func() (_ *held, err error) {
-		if !first {
-			if h, err = g.load(ctx, id); err != nil {
-				return nil, err
-			}
-		}
-		first = false
-		if h.Owner != owner {
-			return nil, errNotOurs
-		}
-		if h.State != record.Running && h.State != record.Unknown {
-			return h, nil
-		}
-		c := g.begin(h)
-		if err := write(c); err != nil {
-			return nil, err
-		}
-		return c.commit(ctx)
-	})
-}
-
-// concludeLater keeps trying to record an outcome while the ledger is away.
-func (g *Gate) concludeLater(id string, owner record.Owner, write outcome) {
-	g.background.finish(func(ctx context.Context) {
-		unread := &held{Record: &record.Record{Proposal: record.Proposal{ID: id}}}
-		for wait := shortestRetry; pause(ctx, wait); wait = min(2*wait, longestRetry) {
-			if _, err := g.conclude(ctx, unread, owner, write); !errors.Is(err, ledger.ErrUnavailable) {
-				return
-			}
-		}
-	})
-}
-
-func sidecarCause(format string, args ...any) record.Cause {
-	return record.Cause{By: record.BySidecar, Reason: strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")}
 }

@@ -3,9 +3,9 @@ package gate
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/countersign-dev/countersign/envelope"
-	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
@@ -23,7 +23,7 @@ func (g *Gate) current(ctx context.Context, id string) (*held, error) {
 			return nil, err
 		}
 		if c.State == h.State && c.Proposal == h.Proposal {
-			return h, nil
+			return c.held, nil
 		}
 		return c.commit(ctx)
 	})
@@ -46,58 +46,74 @@ func (c *change) settle(ctx context.Context) error {
 	case restored && c.State != record.Pending:
 		return c.End(c.now, record.Unknown, sidecarCause("the ledger was restored or replaced, and may have lost a run of this action"))
 	case c.State == record.Running:
-		return c.settleRunning()
-	case c.State == record.Approved:
-		return c.settleApproved(ctx)
+		return c.settleRunning(ctx)
 	}
 	c.Proposal.MayHaveRun = c.Proposal.MayHaveRun || restored
 	if err := c.gate.authenticate(c.before); err != nil {
-		return c.disown(err)
+		return c.disown(ctx, err)
 	}
-	if c.now >= c.action.ExpiresAt {
+	if c.State == record.Approved {
+		// If it was consumed just now, the record has changed too and this change is overtaken.
+		nonce, err := c.gate.ledger.Get(ctx, nonceKey(c.action.Nonce))
+		switch {
+		case err != nil:
+			return err
+		case nonce.Version != ledger.Absent:
+			return c.End(c.now, record.Unknown, sidecarCause("its approval was consumed, but the record of that attempt is lost"))
+		case c.now >= c.Deadline:
+			return c.lapse()
+		}
+	} else if c.now >= c.action.ExpiresAt {
 		return c.End(c.now, record.Expired, record.Cause{})
 	}
-	if restored {
-		return c.reissue(ctx, "the ledger was restored or replaced")
-	}
-	if why := c.gate.outdated(c.action); why != "" {
-		return c.reissue(ctx, why)
-	}
-	if err := c.gate.directory.Reachable(c.action.Approval); err != nil {
-		return c.End(c.now, record.Undeliverable, sidecarCause("%v", err))
-	}
-	return nil
+	return c.settleUnderConfig(ctx, restored)
 }
 
-func (c *change) settleRunning() error {
-	// One process at a time holds the ledger, so any other has ended.
-	if c.Owner.Instance != c.gate.instance {
-		return c.End(c.now, record.Unknown, sidecarCause("the sidecar stopped after it began to send"))
-	}
+func (c *change) settleRunning(ctx context.Context) error {
 	if c.now >= c.Deadline {
 		return c.End(c.now, record.Unknown, sidecarCause("no outcome was recorded in time"))
 	}
-	return nil
-}
-
-func (c *change) settleApproved(ctx context.Context) error {
-	if err := c.gate.authenticate(c.before); err != nil {
-		return c.disown(err)
-	}
-	// If it was consumed just now, the record has changed too and this change is overtaken.
-	nonce, err := c.gate.ledger.Get(ctx, nonceKey(c.action.Nonce))
-	if err != nil {
+	alive, err := c.gate.alive(ctx, c.Owner.Instance)
+	if alive || err != nil {
 		return err
 	}
-	if nonce.Version != ledger.Absent {
-		return c.End(c.now, record.Unknown, sidecarCause("its approval was consumed, but the record of that attempt is lost"))
+	return c.End(c.now, record.Unknown, sidecarCause("the sidecar stopped after it began to send"))
+}
+
+// settleUnderConfig judges a waiting action by this replica's policy and config,
+// unless a live replica holds those that it was sealed under.
+func (c *change) settleUnderConfig(ctx context.Context, restored bool) error {
+	g := c.gate
+	var unreachable error
+	if c.State == record.Pending {
+		unreachable = g.reachable(c.action.Approval)
 	}
-	if c.now >= c.Deadline {
-		return c.lapse()
+	var outdated string
+	theirs := !g.runs()
+	if g.runs() {
+		outdated = g.outdated(c.action)
 	}
-	if why := c.gate.outdated(c.action); why != "" {
-		return c.End(c.now, record.Stale, sidecarCause("%s after the approval", why))
+	if !theirs && (outdated != "" || unreachable != nil) {
+		var err error
+		if theirs, err = g.heldElsewhere(ctx, c.Proposal.Terms.Generation); err != nil {
+			return err
+		}
 	}
+	switch {
+	case theirs && (unreachable == nil || g.messenger == nil):
+		return nil
+	case theirs:
+	case c.State == record.Approved && outdated != "":
+		return c.End(c.now, record.Stale, sidecarCause("%s after the approval", outdated))
+	case restored:
+		return c.reissue(ctx, "the ledger was restored or replaced")
+	case outdated != "":
+		return c.reissue(ctx, outdated)
+	}
+	if unreachable != nil {
+		return c.End(c.now, record.Undeliverable, sidecarCause("%v", unreachable))
+	}
+	c.ours = c.Proposal.Terms.Home == "" || c.Proposal.Terms.Home == g.replica
 	return nil
 }
 
@@ -125,75 +141,32 @@ func (g *Gate) authenticate(h *held) error {
 	if *signed != h.Proposal || h.action == nil {
 		return errForged
 	}
+	if g.shared && !strings.HasPrefix(h.action.ActingSurface, g.deployment+"/") {
+		return errForged
+	}
 	if _, digest, err := h.action.Canonical(); err != nil || digest != signed.Digest || h.State.Waiting() && h.action.Approval == nil {
 		return errForged
 	}
 	return nil
 }
 
-func (c *change) disown(why error) error {
+// disown ends an action that is not authentic, unless it may be to the replicas that proposed it.
+func (c *change) disown(ctx context.Context, why error) error {
+	g := c.gate
+	if errors.Is(why, envelope.UnknownKey) && c.now < c.Deadline {
+		if !g.runs() && g.messenger != nil && c.State == record.Pending {
+			return c.End(c.now, record.Undeliverable, sidecarCause("instance %s, which delivers the cards, does not have this deployment's key under trusted_keys", g.issuer))
+		}
+		if !g.runs() {
+			return nil
+		}
+		if theirs, err := g.heldElsewhere(ctx, c.Proposal.Terms.Generation); theirs || err != nil {
+			return err
+		}
+	}
+	// Nothing in it can be trusted, its times included.
+	c.Proposal.Terms = record.Terms{}
 	c.gate.log.Error("a stored proposal is not authentic: its key is no longer trusted, or the ledger was altered", "id", c.id(), "error", why)
 	c.Mismatch(c.now, why.Error())
 	return c.End(c.now, record.Stale, sidecarCause("the stored proposal cannot be trusted: %v", why))
-}
-
-// outdated says what has changed since the action was sealed, or "".
-func (g *Gate) outdated(a *envelope.Action) string {
-	today := *a
-	owner, known := g.owners[a.Actor]
-	switch {
-	case !known:
-		return "the agent was removed from the config"
-	case !g.boundary.Resolve(&today):
-		return "the target was removed from the config"
-	case today.ActingSurface != a.ActingSurface:
-		return "the deployment's name or the target's protocol changed"
-	case len(a.Differences(&today)) > 0:
-		return "the target's config changed"
-	case owner != a.Approval.Owner:
-		return "the agent's owner changed"
-	case a.PolicyID != g.PolicyID():
-		return "the policy changed"
-	}
-	return ""
-}
-
-// reissue decides a pending action afresh. It may become denied, never automatic:
-// people have seen it, and may be about to deny it.
-func (c *change) reissue(ctx context.Context, why string) error {
-	g := c.gate
-	if _, known := g.owners[c.action.Actor]; !known {
-		return c.End(c.now, record.Stale, sidecarCause("%s", why))
-	}
-	request, err := g.restore(ctx, c.held)
-	if errors.Is(err, errAltered) {
-		return c.End(c.now, record.Stale, sidecarCause("%s, and %v", why, err))
-	}
-	if err != nil {
-		return err
-	}
-	if c.intent, err = g.loadIntent(ctx, c.Proposal.Intent); err != nil {
-		return err
-	}
-
-	d := g.judge(ctx, c.action.Actor, c.action.TaskID, request)
-	d.heed(c.intent.Doubt)
-	if d.decision.Verdict == policy.Allow {
-		d.neverAutomatic(c.action.Approval.Asks...)
-	}
-	if c.Proposal.MayHaveRun {
-		d.warn("", "The ledger was restored, and this action may already have run. Check the target first: approving may do it twice.")
-	}
-	p := c.Proposal
-	p.Incarnation, p.Reissued = c.incarnation, why
-	sealed, err := g.seal(d, p)
-	if err != nil {
-		return err
-	}
-	c.action = d.action
-	if err := errors.Join(c.Reissue(sealed.Proposal, sealed.Action), c.hold(d)); err != nil {
-		return err
-	}
-	c.keepPayload(request)
-	return nil
 }

@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/countersign-dev/countersign/sidecar/ledger"
@@ -12,15 +13,16 @@ import (
 const (
 	sweepEvery = 100 * time.Millisecond
 	trimEvery  = time.Hour
+	headStart  = time.Second
 	pageSize   = 256
 )
 
 // walk visits the members of an index that sort before a bound. A member that
 // cannot be handled does not hold up the rest; an unavailable ledger does.
-func (g *Gate) walk(ctx context.Context, index, before string, visit func(member string) error) error {
+func walk(ctx context.Context, l ledger.Ledger, index, before string, log *slog.Logger, visit func(member string) error) error {
 	span := ledger.Span{Before: before, Limit: pageSize}
 	for ctx.Err() == nil {
-		members, err := g.ledger.Range(ctx, index, span)
+		members, err := l.Range(ctx, index, span)
 		if err != nil {
 			return err
 		}
@@ -28,7 +30,7 @@ func (g *Gate) walk(ctx context.Context, index, before string, visit func(member
 			if err := visit(member); errors.Is(err, ledger.ErrUnavailable) {
 				return err
 			} else if err != nil && !errors.Is(err, errNoRecord) && ctx.Err() == nil {
-				g.log.Error("a record cannot be brought up to date", "entry", member, "error", err)
+				log.Error("a record cannot be brought up to date", "entry", member, "error", err)
 			}
 		}
 		if len(members) < pageSize {
@@ -37,6 +39,10 @@ func (g *Gate) walk(ctx context.Context, index, before string, visit func(member
 		span.After = members[len(members)-1]
 	}
 	return nil
+}
+
+func (g *Gate) walk(ctx context.Context, index, before string, visit func(member string) error) error {
+	return walk(ctx, g.ledger, index, before, g.log, visit)
 }
 
 func (g *Gate) settleAll(ctx context.Context, indexes ...string) error {
@@ -52,19 +58,29 @@ func (g *Gate) settleAll(ctx context.Context, indexes ...string) error {
 	return nil
 }
 
-func (g *Gate) settleInterrupted(ctx context.Context) error {
-	return g.settleAll(ctx, stateIndex(false, record.Running), stateIndex(true, record.Running), stateIndex(true, record.Approved))
+func (g *Gate) settleRunning(ctx context.Context) error {
+	return g.settleAll(ctx, stateIndex(false, record.Running), stateIndex(true, record.Running))
 }
 
-// followPolicy goes through the waiting actions at start and after each change of policy.
-func (g *Gate) followPolicy(ctx context.Context) {
+func (g *Gate) reviewWaiting() {
+	select {
+	case g.reviewDue <- struct{}{}:
+	default:
+	}
+}
+
+// keepReviewing goes through the open actions at start, and when a policy, a
+// generation or the ledger has gone.
+func (g *Gate) keepReviewing(ctx context.Context) {
 	for {
 		var retry <-chan time.Time
-		if g.settleAll(ctx, stateIndex(true, record.Approved), stateIndex(true, record.Pending)) != nil {
+		// What is left to peers that might still be there needs another look.
+		unsure := g.blind()
+		if g.settleRunning(ctx) != nil || g.settleAll(ctx, stateIndex(true, record.Approved), stateIndex(true, record.Pending)) != nil || unsure {
 			retry = time.After(time.Second)
 		}
 		select {
-		case <-g.policyChanged:
+		case <-g.reviewDue:
 		case <-retry:
 		case <-ctx.Done():
 			return
@@ -75,9 +91,15 @@ func (g *Gate) followPolicy(ctx context.Context) {
 // sweep attends to actions as they fall due.
 func (g *Gate) sweep(ctx context.Context) {
 	var trimmed time.Time
-	for pause(ctx, sweepEvery) {
+	approved, stop := g.ledger.Watch(dueIndex)
+	defer stop()
+	every := sweepEvery
+	if !g.runs() {
+		every = time.Second
+	}
+	for pauseUnless(ctx, every, approved) {
 		err := g.walk(ctx, dueIndex, dueMember(g.now()+1, ""), func(member string) error { return g.attend(ctx, member) })
-		if err == nil && g.clock().Sub(trimmed) >= trimEvery {
+		if err == nil && g.runs() && g.clock().Sub(trimmed) >= trimEvery {
 			trimmed = g.clock()
 			err = g.trim(ctx)
 		}
@@ -94,7 +116,10 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 		return err
 	}
 	if err == nil && dueMember(h.Due(), h.id()) == member {
-		g.runSoon(h)
+		// Every replica hears of an approval. If all tried at once, each would connect and fetch a credential.
+		if !g.shared || h.Proposal.Terms.Proposer == g.instance || g.now() >= h.TryAt.Add(headStart) {
+			g.runSoon(h)
+		}
 		return nil
 	}
 	// A transition removes its own entry, but one whose record is gone or damaged would stay due for ever.
@@ -106,16 +131,19 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 // trim drops from the lists the finished actions that are too old to be kept.
 func (g *Gate) trim(ctx context.Context) error {
 	batch, oldest := ledger.NewBatch(), timePrefix(g.clock().Add(-g.times.Keep))
+	indexes := []string{cardsIndex}
 	for _, state := range record.States() {
-		for _, asked := range []bool{false, true} {
-			index := stateIndex(asked, state)
-			old, err := g.ledger.Range(ctx, index, ledger.Span{Before: oldest, Limit: 1})
-			if err != nil {
-				return err
-			}
-			if len(old) > 0 && state.Over() {
-				batch.Trim(index, oldest)
-			}
+		if state.Over() {
+			indexes = append(indexes, stateIndex(false, state), stateIndex(true, state))
+		}
+	}
+	for _, index := range indexes {
+		old, err := g.ledger.Range(ctx, index, ledger.Span{Before: oldest, Limit: 1})
+		if err != nil {
+			return err
+		}
+		if len(old) > 0 {
+			batch.Trim(index, oldest)
 		}
 	}
 	return g.commit(ctx, batch)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/envelope"
@@ -22,7 +23,7 @@ func (g *Gate) Vote(ctx context.Context, voter approvers.Voter, id string, ballo
 		return nil, err
 	}
 	g.runSoon(h)
-	return g.review(ctx, h)
+	return g.review(ctx, voter.Person, h)
 }
 
 func (c *change) count(voter approvers.Voter, ballot *wire.Ballot) error {
@@ -33,6 +34,13 @@ func (c *change) count(voter approvers.Voter, ballot *wire.Ballot) error {
 	votes := g.votesOn(c.held)
 	if c.State != record.Pending {
 		return wire.Refuse(wire.NotPending, "There is nothing to decide.", "action %s takes no more votes: %s", id, c.Standing(nil)).About(c.Record)
+	}
+	if err := g.authenticate(c.before); err != nil {
+		return wire.Refuse(wire.NotPending, "Tell the operator.", "this instance cannot trust action %s: %v", id, err).About(c.Record)
+	}
+	if c.Proposal.Incarnation != c.incarnation {
+		return wire.Refuse(wire.DigestMismatch, "Review it again once its sidecar has reissued it.",
+			"the ledger was restored, so action %s may have run and must be reissued", id).About(c.Record)
 	}
 	if ballot.Digest != c.Proposal.Digest {
 		why := "that is not its digest"
@@ -82,7 +90,7 @@ func (c *change) approve(people []string) error {
 	for i, person := range people {
 		by[i].Person = person
 	}
-	claims := envelope.NewClaims(g.deployment, c.action, c.Proposal.Digest, by, c.now.Time(), g.times.Run)
+	claims := envelope.NewClaims(g.issuer, c.action, c.Proposal.Digest, by, c.now.Time(), c.times().Run)
 	permit, err := g.keys.Issue(claims)
 	if err != nil {
 		return err
@@ -101,9 +109,17 @@ func (g *Gate) votesOn(h *held) []approvers.Vote {
 	return votes
 }
 
+// approval says who was asked, also after a reissue that ended in a denial.
 func (h *held) approval() *envelope.Approval {
-	if h.action == nil {
+	if h.action != nil && h.action.Approval != nil {
+		return h.action.Approval
+	}
+	if h.Proposal.Terms.Groups == "" {
 		return nil
 	}
-	return h.action.Approval
+	var asked envelope.Approval
+	for group := range strings.SplitSeq(h.Proposal.Terms.Groups, ",") {
+		asked.Asks = append(asked.Asks, envelope.Ask{Group: group})
+	}
+	return &asked
 }

@@ -82,9 +82,10 @@ func buildWorld(t testing.TB) *world {
 	t.Cleanup(boundary.Close)
 	limits, times := config.Defaults()
 	w.options = Options{
-		Deployment: "test", Ledger: w.ledger, Boundary: boundary, Keys: keys, Policy: w.load(rules),
+		Deployment: "test", Issuer: "test", Ledger: w.ledger, Keys: keys,
+		Runner:    &Runner{Boundary: boundary, Policy: w.load(rules), Owners: map[string]string{"bot": ""}},
 		Directory: approvers.Directory{"default": {Members: []string{"ana", "ben"}}, approvers.Auditors: {Members: []string{"eve"}}},
-		Owners:    map[string]string{"bot": ""}, Limits: limits, Times: times, Now: now, Log: log,
+		Limits:    limits, Times: times, Now: now, Log: log,
 	}
 	w.Gate = New(w.options)
 	t.Cleanup(func() { w.stop() })
@@ -119,6 +120,7 @@ func (w *world) stop() {
 	if err := w.Drain(ctx); err != nil {
 		w.t.Error(err)
 	}
+	w.Close()
 }
 
 func (w *world) restart() {
@@ -137,8 +139,8 @@ func post(path string) *wire.Proposal {
 	return &wire.Proposal{TaskID: "task", Target: "api", Arguments: fmt.Appendf(nil, `{"method":"POST","path":%q,"body":"{\"n\":1}"}`, path)}
 }
 
-func onRequest(path string) *wire.Proposal {
-	p := post(path)
+func largeOnRequest() *wire.Proposal {
+	p := post("/large")
 	p.Run = record.OnRequest
 	return p
 }

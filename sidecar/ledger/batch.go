@@ -9,17 +9,22 @@ import (
 type Batch struct {
 	version     Version
 	incarnation string
+	longestLog  int64
 	guards      []guard
 	puts        []put
 	deletes     []string
 	adds        []add
 	indexing    []indexing
 	appends     [][]byte
+	trimLog     Position
+	announced   []string
 }
 
 type guard struct {
 	key     string
 	version Version
+	// holder, if set, also lets the guard pass when it is the key's value.
+	holder string
 }
 
 type put struct {
@@ -66,7 +71,20 @@ func (b *Batch) RequireIncarnation(incarnation string) { b.incarnation = incarna
 // Require makes the batch fail unless key has this version. With [Absent] and
 // a put of the same key it is SET NX.
 func (b *Batch) Require(key string, version Version) {
-	b.guards = append(b.guards, guard{key, version})
+	b.guards = append(b.guards, guard{key: key, version: version})
+}
+
+// RequireLogBelow makes the batch fail if the log holds this many entries or more.
+func (b *Batch) RequireLogBelow(entries int64) { b.longestLog = entries }
+
+// longestHolder bounds the name in a lease.
+const longestHolder = 32
+
+// Lease puts holder, a name of 1 to 32 bytes, at key for life. It fails the
+// batch with [ErrConflict] if another holder is there.
+func (b *Batch) Lease(key, holder string, life time.Duration) {
+	b.guards = append(b.guards, guard{key: key, version: Absent, holder: holder})
+	b.Put(key, []byte(holder), life)
 }
 
 // Put stores value at key for life.
@@ -102,8 +120,17 @@ func (b *Batch) Trim(index, before string) {
 // Append adds an entry to the log.
 func (b *Batch) Append(value []byte) { b.appends = append(b.appends, value) }
 
-// eachKey visits the keys that the batch writes.
+// TrimLog removes the log's entries up to and including a position.
+func (b *Batch) TrimLog(through Position) { b.trimLog = through }
+
+// Announce wakes the watchers of key in every process.
+func (b *Batch) Announce(key string) { b.announced = append(b.announced, key) }
+
+// eachKey visits the keys that the batch writes or announces.
 func (b *Batch) eachKey(visit func(key string)) {
+	for _, key := range b.announced {
+		visit(key)
+	}
 	for _, p := range b.puts {
 		visit(p.key)
 	}

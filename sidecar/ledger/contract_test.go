@@ -240,6 +240,47 @@ var contract = map[string]func(*testing.T, subject){
 		}
 	},
 
+	"a trimmed log keeps what follows, and has room again": func(t *testing.T, s subject) {
+		grow := func(b *Batch) { b.RequireLogBelow(3); b.Append([]byte("d")) }
+		s.must(func(b *Batch) { b.Append([]byte("a")); b.Append([]byte("b")); b.Append([]byte("c")) })
+		if _, err := s.commit(grow); !errors.Is(err, ErrLogFull) {
+			t.Errorf("a full log: %v", err)
+		}
+		entries, _ := s.Log(t.Context(), "", 9)
+		s.must(func(b *Batch) { b.TrimLog(entries[1].Position) })
+		s.must(func(b *Batch) { b.TrimLog(entries[0].Position) })
+		s.must(grow)
+		if log := s.log(); !slices.Equal(log, []string{"c", "d"}) {
+			t.Errorf("log = %q", log)
+		}
+		if _, err := s.Log(t.Context(), entries[0].Position, 9); !errors.Is(err, ErrTrimmed) {
+			t.Errorf("a reader who missed an entry: %v", err)
+		}
+		if rest, err := s.Log(t.Context(), entries[1].Position, 9); err != nil || len(rest) != 2 {
+			t.Errorf("a reader who missed none: %d entries, %v", len(rest), err)
+		}
+	},
+
+	"a lease is renewed by its holder alone, until it runs out": func(t *testing.T, s subject) {
+		const short = 300 * time.Millisecond
+		s.must(func(b *Batch) { b.Lease("job", "one", long) })
+		if _, err := s.commit(func(b *Batch) { b.Lease("job", "two", long) }); !errors.Is(err, ErrConflict) {
+			t.Errorf("another holder: %v", err)
+		}
+		s.must(func(b *Batch) { b.Lease("job", "one", short) })
+		s.pass(2 * short)
+		s.must(func(b *Batch) { b.Lease("job", "two", long) })
+		s.wantValue("job", "two")
+	},
+
+	"an announcement wakes a watcher without a write": func(_ *testing.T, s subject) {
+		changed, stop := s.Watch("bell")
+		defer stop()
+		s.must(func(b *Batch) { b.Announce("bell") })
+		<-changed
+		s.wantValue("bell", "")
+	},
+
 	"every watcher of a key hears of a write": func(_ *testing.T, s subject) {
 		one, stopOne := s.Watch("k")
 		defer stopOne()

@@ -29,11 +29,15 @@ const (
 	spaceExpiry = 'x'
 )
 
-var formatKey = spaced(spaceMeta, "format")
+var formatKey, trimmedKey = spaced(spaceMeta, "format"), spaced(spaceMeta, "trimmed")
+
+// A logSpan says that the log holds the entries after trimmed, up to last.
+type logSpan struct{ trimmed, last uint64 }
 
 // Embedded is a [Ledger] in a folder, for one process at a time.
 type Embedded struct {
 	watchers
+	dir         string
 	db          *pebble.DB
 	now         func() time.Time
 	log         *slog.Logger
@@ -43,6 +47,7 @@ type Embedded struct {
 	// write to readers before it is on disk.
 	durable sync.RWMutex
 	closed  bool
+	logSpan logSpan
 	readers sync.WaitGroup
 
 	floorsMu sync.Mutex
@@ -53,7 +58,6 @@ type Embedded struct {
 	queue    chan *commit
 	closing  chan struct{}
 	finished chan struct{}
-	sequence uint64 // of the last log entry; the committer's alone
 }
 
 // OpenEmbedded opens the ledger in dir, or creates it. now decides when keys expire.
@@ -69,10 +73,10 @@ func OpenEmbedded(dir string, now func() time.Time, log *slog.Logger) (*Embedded
 		return nil, fmt.Errorf("opening the ledger in %s: %w", dir, err)
 	}
 	e := &Embedded{
-		db: db, now: now, log: log, floors: make(map[string]string),
+		dir: dir, db: db, now: now, log: log, floors: make(map[string]string),
 		queue: make(chan *commit, maxGroup), closing: make(chan struct{}), finished: make(chan struct{}),
 	}
-	if err := e.start(dir); err != nil {
+	if err := e.start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("the ledger in %s: %w", dir, err), db.Close())
 	}
 	go e.commitLoop()
@@ -99,7 +103,7 @@ func pebbleOptions(log *slog.Logger) *pebble.Options {
 	return options
 }
 
-func (e *Embedded) start(dir string) error {
+func (e *Embedded) start() error {
 	format, err := readKey(e.db, formatKey)
 	switch {
 	case err != nil:
@@ -111,15 +115,26 @@ func (e *Embedded) start(dir string) error {
 	case string(format) != strconv.Itoa(Format):
 		return fmt.Errorf("it has format %s and this release reads format %d; use the release that wrote it, or a later one", format, Format)
 	}
-	if e.incarnation, err = renewIncarnation(e.db, dir); err != nil {
+	if e.incarnation, err = e.readIncarnation(); err != nil {
 		return err
 	}
+	if err := e.replaceMarker(); err != nil {
+		return err
+	}
+	trimmed, err := readKey(e.db, trimmedKey)
+	if err != nil {
+		return err
+	}
+	if e.logSpan.trimmed, err = sequenceOf(Position(trimmed)); err != nil {
+		return err
+	}
+	e.logSpan.last = e.logSpan.trimmed
 	log, err := e.db.NewIter(&pebble.IterOptions{LowerBound: []byte{spaceLog}, UpperBound: []byte{spaceLog + 1}})
 	if err != nil {
 		return err
 	}
 	if log.Last() {
-		e.sequence = binary.BigEndian.Uint64(log.Key()[1:])
+		e.logSpan.last = binary.BigEndian.Uint64(log.Key()[1:])
 	}
 	return log.Close()
 }
@@ -139,7 +154,7 @@ func (e *Embedded) Close() error {
 	close(e.closing)
 	<-e.finished
 	e.readers.Wait()
-	return e.db.Close()
+	return errors.Join(e.replaceMarker(), e.db.Close())
 }
 
 var errClosed = fmt.Errorf("%w: closed", ErrUnavailable)

@@ -46,6 +46,8 @@ func (e *Embedded) commitLoop() {
 	defer close(e.finished)
 	reap := time.NewTimer(reapEvery)
 	defer reap.Stop()
+	mark := time.NewTicker(time.Minute)
+	defer mark.Stop()
 	g := &group{ledger: e, recent: make(map[string]known), older: make(map[string]known), expiries: make(map[int64][]byte)}
 	commits := make([]*commit, 0, maxGroup)
 	for {
@@ -54,6 +56,10 @@ func (e *Embedded) commitLoop() {
 			return
 		case <-reap.C:
 			reap.Reset(e.reap())
+		case <-mark.C:
+			if err := e.replaceMarker(); err != nil {
+				e.log.Error("replacing the ledger's marker", "error", err)
+			}
 		case first := <-e.queue:
 			commits = e.gather(append(commits[:0], first))
 			g.commit(commits)
@@ -83,7 +89,7 @@ type group struct {
 	now      time.Time
 	out      *pebble.Batch
 	err      error // the first failure of Pebble; it fails the whole group
-	sequence uint64
+	log      logSpan
 	expiries map[int64][]byte
 	// entries is opened by the first read that needs it.
 	entries *entryReader
@@ -98,12 +104,13 @@ const mostRecent = 4096
 // known is what a guard may ask about a key.
 type known struct {
 	stamp
-	count int64
+	// short is the value, if it is short enough to be a count or a holder.
+	short string
 }
 
 func (g *group) commit(commits []*commit) {
 	e := g.ledger
-	g.now, g.out, g.err, g.sequence = e.now(), e.db.NewBatch(), nil, e.sequence
+	g.now, g.out, g.err, g.log = e.now(), e.db.NewBatch(), nil, e.logSpan
 	for _, c := range commits {
 		c.refusal = g.apply(c.batch)
 	}
@@ -115,7 +122,7 @@ func (g *group) commit(commits []*commit) {
 	if g.err == nil && !g.out.Empty() {
 		e.durable.Lock()
 		if g.err = g.out.Commit(pebble.Sync); g.err == nil {
-			e.sequence = g.sequence
+			e.logSpan = g.log
 			e.lowerFloors(commits)
 		}
 		e.durable.Unlock()
@@ -184,14 +191,16 @@ func (g *group) readFromDisk(key string) known {
 	return knownOf(stamp, value)
 }
 
-// knownOf reads any short run of digits as a count.
 func knownOf(s stamp, value []byte) known {
-	const longestCount = 19
-	k := known{stamp: s}
-	if len(value) > 0 && len(value) <= longestCount && '0' <= value[0] && value[0] <= '9' {
-		k.count, _ = strconv.ParseInt(string(value), 10, 64) // only counters are asked for their count
+	if len(value) > longestHolder {
+		return known{stamp: s}
 	}
-	return k
+	return known{s, string(value)}
+}
+
+func (g *group) count(key string) int64 {
+	count, _ := strconv.ParseInt(g.read(key).short, 10, 64) // an absent counter is zero
+	return count
 }
 
 func (g *group) apply(b *Batch) error {
@@ -209,7 +218,7 @@ func (g *group) apply(b *Batch) error {
 		g.check(g.out.Delete(spaced(spaceEntry, key), nil))
 	}
 	for _, a := range b.adds {
-		count, expiry := max(0, g.read(a.key).count+a.delta), max(g.read(a.key).expiry, g.now.Add(a.life).UnixMilli())
+		count, expiry := max(0, g.count(a.key)+a.delta), max(g.read(a.key).expiry, g.now.Add(a.life).UnixMilli())
 		g.put(a.key, strconv.AppendInt(nil, count, 10), stamp{b.version, expiry})
 	}
 	for _, i := range b.indexing {
@@ -223,8 +232,13 @@ func (g *group) apply(b *Batch) error {
 		}
 	}
 	for _, value := range b.appends {
-		g.sequence++
-		g.check(g.out.Set(logKey(g.sequence), value, nil))
+		g.log.last++
+		g.check(g.out.Set(logKey(g.log.last), value, nil))
+	}
+	if through, _ := sequenceOf(b.trimLog); min(through, g.log.last) > g.log.trimmed {
+		g.log.trimmed = min(through, g.log.last)
+		g.check(g.out.DeleteRange(logKey(0), logKey(g.log.trimmed+1), nil))
+		g.check(g.out.Set(trimmedKey, strconv.AppendUint(nil, g.log.trimmed, 10), nil))
 	}
 	return nil
 }
@@ -234,12 +248,18 @@ func (g *group) admit(b *Batch) error {
 		return ErrIncarnation
 	}
 	for _, guard := range b.guards {
-		if g.read(guard.key).version != guard.version {
+		if k := g.read(guard.key); k.version != guard.version && (guard.holder == "" || k.short != guard.holder) {
 			return ErrConflict
 		}
 	}
+	if b.longestLog > 0 && int64(g.log.last-g.log.trimmed) >= b.longestLog {
+		return ErrLogFull
+	}
+	if _, err := sequenceOf(b.trimLog); err != nil {
+		return err
+	}
 	for _, a := range b.adds {
-		if a.delta > 0 && g.read(a.key).count > a.limit-a.delta {
+		if a.delta > 0 && g.count(a.key) > a.limit-a.delta {
 			return ErrLimit
 		}
 	}

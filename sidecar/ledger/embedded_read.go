@@ -149,20 +149,37 @@ func (e *Embedded) seekAboveFloor(iterator *pebble.Iterator, index, before strin
 	return found
 }
 
+// sequenceOf returns 0 for the empty position.
+func sequenceOf(p Position) (uint64, error) {
+	if p == "" {
+		return 0, nil
+	}
+	sequence, err := strconv.ParseUint(string(p), 10, 63)
+	if err != nil {
+		return 0, ErrPosition
+	}
+	return sequence, nil
+}
+
 // Log implements [Ledger].
 func (e *Embedded) Log(_ context.Context, after Position, limit int) ([]Logged, error) {
-	var sequence uint64
-	if after != "" {
-		var err error
-		if sequence, err = strconv.ParseUint(string(after), 10, 63); err != nil {
-			return nil, ErrPosition
-		}
+	sequence, err := sequenceOf(after)
+	if err != nil {
+		return nil, err
 	}
 	var entries []Logged
-	err := e.scan(logKey(sequence+1), []byte{spaceLog + 1}, (*pebble.Iterator).First, (*pebble.Iterator).Next, func(iterator *pebble.Iterator) bool {
+	var missed bool
+	first := func(iterator *pebble.Iterator) bool {
+		missed = after != "" && sequence < e.logSpan.trimmed
+		return !missed && iterator.First()
+	}
+	err = e.scan(logKey(sequence+1), []byte{spaceLog + 1}, first, (*pebble.Iterator).Next, func(iterator *pebble.Iterator) bool {
 		position := strconv.FormatUint(binary.BigEndian.Uint64(iterator.Key()[1:]), 10)
 		entries = append(entries, Logged{Position(position), bytes.Clone(iterator.Value())})
 		return len(entries) < limit
 	})
+	if missed {
+		return nil, ErrTrimmed
+	}
 	return entries, err
 }

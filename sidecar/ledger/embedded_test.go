@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -53,6 +54,9 @@ func TestEmbeddedSurvivesARestart(t *testing.T) {
 	}
 }
 
+// birthTimeGrain is more than the kernel's tick.
+const birthTimeGrain = 20 * time.Millisecond
+
 func TestARestoredFolderIsAnotherIncarnation(t *testing.T) {
 	dir, backup := filepath.Join(t.TempDir(), "ledger"), t.TempDir()
 	s, original := openEmbedded(t, dir)
@@ -63,10 +67,28 @@ func TestARestoredFolderIsAnotherIncarnation(t *testing.T) {
 	if err := os.RemoveAll(dir); err != nil {
 		t.Fatal(err)
 	}
-	// A file's birth time has the grain of the kernel's tick.
-	time.Sleep(20 * time.Millisecond)
+	time.Sleep(birthTimeGrain)
 	if err := os.CopyFS(dir, os.DirFS(backup)); err != nil {
 		t.Fatal(err)
+	}
+	if _, restored := openEmbedded(t, dir); restored.incarnation == original.incarnation {
+		t.Error("the copy passes for the original")
+	}
+}
+
+func TestALiveBackupCopiedOverTheFolderIsAnotherIncarnation(t *testing.T) {
+	dir, backup := t.TempDir(), t.TempDir()
+	s, original := openEmbedded(t, dir)
+	if err := os.CopyFS(backup, os.DirFS(dir)); err != nil {
+		t.Fatal(err)
+	}
+	s.Close()
+	if err := os.RemoveAll(filepath.Join(dir, "db")); err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(birthTimeGrain)
+	if out, err := exec.Command("cp", "-Rp", backup+"/.", dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
 	}
 	if _, restored := openEmbedded(t, dir); restored.incarnation == original.incarnation {
 		t.Error("the copy passes for the original")

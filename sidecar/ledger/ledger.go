@@ -12,7 +12,7 @@ import (
 // A Ledger is safe for concurrent use. Any method may fail with [ErrUnavailable].
 type Ledger interface {
 	// Commit applies b atomically and returns once it is durable. It fails with
-	// [ErrConflict], [ErrLimit] or [ErrIncarnation] having written nothing.
+	// [ErrConflict], [ErrLimit], [ErrLogFull] or [ErrIncarnation] having written nothing.
 	//
 	// After [ErrUnavailable] the batch may or may not be applied: commit the same
 	// batch again. If its first put is already there, that succeeds and writes nothing.
@@ -26,15 +26,18 @@ type Ledger interface {
 	Range(ctx context.Context, index string, span Span) ([]string, error)
 
 	// Log returns up to limit appended entries that follow a position, oldest
-	// first. The empty position is the start. No entry ever appears before one
-	// that was already read.
+	// first. The empty position is the oldest entry kept; any other fails with
+	// [ErrTrimmed] if an entry after it is gone. No entry ever appears before
+	// one that was already read.
 	Log(ctx context.Context, after Position, limit int) ([]Logged, error)
 
-	// Watch signals after each later write to key, until stop is called.
-	// Signals may merge, and may come without a write.
+	// Watch signals after each later write to key and each announcement of it,
+	// until stop is called. Signals may merge, and may come without a cause.
+	// Another process's write can take a second to show unless it is announced,
+	// and its announcement without a write can be lost.
 	Watch(key string) (changed <-chan struct{}, stop func())
 
-	// Incarnation names the store's present line of history.
+	// Incarnation asks the store for the name of its present line of history.
 	Incarnation(ctx context.Context) (string, error)
 
 	Close() error
@@ -45,6 +48,10 @@ var (
 	ErrConflict = errors.New("ledger: changed since it was read")
 	// ErrLimit means that a counter would have passed its limit.
 	ErrLimit = errors.New("ledger: counter at its limit")
+	// ErrLogFull means that the log is as long as the batch allows.
+	ErrLogFull = errors.New("ledger: the log is full")
+	// ErrTrimmed means that entries after a position are no longer in the log.
+	ErrTrimmed = errors.New("ledger: the log has been trimmed past this position")
 	// ErrIncarnation means that the store is not the one the batch was made for.
 	ErrIncarnation = errors.New("ledger: another incarnation")
 	// ErrUnavailable means that the store gave no answer.

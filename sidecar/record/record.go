@@ -56,10 +56,29 @@ type Proposal struct {
 	// Incarnation is that of the ledger that the proposal was made on.
 	Incarnation string             `json:"incarnation"`
 	CreatedAt   envelope.Timestamp `json:"created_at"`
+	// Terms are set on an action that went to people.
+	Terms Terms `json:"terms,omitzero"`
 	// Reissued says why the action has a new digest.
 	Reissued string `json:"reissued,omitempty"`
 	// MayHaveRun is set for good once the ledger may have lost a run of this action.
 	MayHaveRun bool `json:"may_have_run,omitzero"`
+}
+
+// Terms let any instance handle an action as its proposer would.
+type Terms struct {
+	// Generation stands for the policy and config that the action was sealed under.
+	Generation string `json:"generation"`
+	// Proposer is the process that has the first go at running it.
+	Proposer string `json:"proposer"`
+	// Home is the only replica that can reach the target, or "" if any can.
+	Home string `json:"home,omitempty"`
+	// Groups are those that were last asked, separated by commas.
+	Groups string `json:"groups"`
+	// These are the proposer's times, in milliseconds.
+	Run    int64 `json:"run"`
+	Denial int64 `json:"denial"`
+	Doubt  int64 `json:"doubt"`
+	Keep   int64 `json:"keep"`
 }
 
 // SignedProposal is the form in which waiting proposals are stored.
@@ -102,6 +121,16 @@ func (r *Record) Asked() bool { return r.Signed != "" }
 // NotRun reports whether the action is over and provably reached no target.
 func (r *Record) NotRun() bool {
 	return r.State.Over() && !r.State.Consumed() && !r.Proposal.MayHaveRun
+}
+
+// EndedAt returns when the last outcome was claimed, and its detail, such as "HTTP 200".
+func (r *Record) EndedAt() (envelope.Timestamp, string) {
+	for _, claim := range slices.Backward(r.Claims) {
+		if claim.Kind == OutcomeClaim {
+			return claim.At, claim.Detail
+		}
+	}
+	return 0, ""
 }
 
 // Due returns when the gate must next look at the action by itself, or 0.

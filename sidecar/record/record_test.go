@@ -32,7 +32,7 @@ func TestWordsClaimNoMoreThanTheState(t *testing.T) {
 			t.Errorf("%s: %q", state, r.Next())
 		}
 		r.Proposal.MayHaveRun = true
-		if r.NotRun() || strings.Contains(r.Standing(nil), "Not run") || !state.Consumed() && !strings.Contains(r.Next(), "may have run") {
+		if r.NotRun() || strings.Contains(r.Standing(nil), "Not run") || strings.Contains(r.Standing(nil), "once") || !strings.Contains(r.Next(), "may have run") {
 			t.Errorf("%s after a restore: %q, %q", state, r.Standing(nil), r.Next())
 		}
 	}

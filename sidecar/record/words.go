@@ -2,18 +2,15 @@ package record
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/countersign-dev/countersign/approvers"
 )
 
-const mayHaveRun = "the ledger was restored, so it may have run before"
-
 // Next tells the agent, in one sentence, what to do now.
 func (r *Record) Next() string {
 	next := r.next()
-	if r.Proposal.MayHaveRun && !r.State.Consumed() {
-		next = strings.TrimSuffix(next, ".") + "; " + mayHaveRun + ", so check the target first."
+	if r.Proposal.MayHaveRun {
+		next = "The ledger was restored, so this action may have run before: check the target first. " + next
 	}
 	return next
 }
@@ -31,7 +28,7 @@ func (r *Record) next() string {
 	case Running:
 		return fmt.Sprintf("Started, with no answer yet: wait for action %s and do not propose it again.", id)
 	case Executed:
-		return "It ran once and the target answered: read the result to see whether it succeeded."
+		return "It ran and the target answered: read the result to see whether it succeeded."
 	case Unknown:
 		return fmt.Sprintf("It may have run%s: check the target or ask a person before you propose it again.", r.because())
 	case Denied:
@@ -47,7 +44,7 @@ func (r *Record) next() string {
 	case Stale:
 		return fmt.Sprintf("It can no longer run as proposed%s: propose it again if it is still wanted.", r.because())
 	default:
-		return fmt.Sprintf("It was not sent%s: it is safe to propose it again.", r.because())
+		return fmt.Sprintf("It was not sent%s: propose it again if it is still wanted.", r.because())
 	}
 }
 
@@ -64,11 +61,18 @@ func (r *Record) Standing(tally approvers.Tally) string {
 		if r.Proposal.Run == OnRequest {
 			return fmt.Sprintf("Approved, and waiting for the agent to come back for it%s. %s", r.because(), notRun)
 		}
-		return fmt.Sprintf("Approved, and about to run%s. %s", r.because(), notRun)
+		if r.Cause.Reason != "" {
+			return fmt.Sprintf("Approved, but it cannot be sent yet%s; it is tried again until the deadline. %s", r.because(), notRun)
+		}
+		return "Approved, and about to run. " + notRun
 	case Running:
 		return "Running."
 	case Executed:
-		return fmt.Sprintf("Ran once; the target answered %s.", r.Outcome())
+		_, answer := r.EndedAt()
+		if r.Proposal.MayHaveRun {
+			return fmt.Sprintf("Ran; the target answered %s. It may also have run before the ledger was restored.", answer)
+		}
+		return fmt.Sprintf("Ran once; the target answered %s.", answer)
 	case Unknown:
 		return fmt.Sprintf("Outcome unknown%s. It may have run, and will not be sent again.", r.because())
 	case Denied:
@@ -86,16 +90,6 @@ func (r *Record) Standing(tally approvers.Tally) string {
 	default:
 		return fmt.Sprintf("Could not be sent%s. %s", r.because(), notRun)
 	}
-}
-
-// Outcome returns the detail of the last outcome claim, such as "HTTP 200".
-func (r *Record) Outcome() string {
-	for i := len(r.Claims) - 1; i >= 0; i-- {
-		if r.Claims[i].Kind == OutcomeClaim {
-			return r.Claims[i].Detail
-		}
-	}
-	return ""
 }
 
 func (r *Record) denier() string {

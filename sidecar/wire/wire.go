@@ -74,6 +74,8 @@ type Review struct {
 	Action
 	Card   *approvers.Card `json:"card"`
 	Claims []record.Claim  `json:"claims"`
+	// Person is the caller.
+	Person string `json:"person"`
 }
 
 // A Listing is one page of actions, newest first.
@@ -81,6 +83,8 @@ type Listing struct {
 	Actions []Listed `json:"actions"`
 	// Before, if set, asks for the next page.
 	Before string `json:"before,omitempty"`
+	// Person is the caller.
+	Person string `json:"person"`
 }
 
 // Listed is an action without its result, with what a line in a table needs.
@@ -89,6 +93,8 @@ type Listed struct {
 	Agent    string `json:"agent"`
 	Target   string `json:"target"`
 	Headline string `json:"headline"`
+	// Needs is where the votes stand, while it is pending.
+	Needs approvers.Tally `json:"needs,omitempty"`
 }
 
 // An AuditPage is a stretch of the audit log, oldest first.

@@ -1,0 +1,156 @@
+package gate
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/sidecar/config"
+	"github.com/countersign-dev/countersign/sidecar/ledger"
+	"github.com/countersign-dev/countersign/sidecar/record"
+)
+
+// A change is one transition on its way to the ledger: alter the record, add
+// to the batch, commit.
+type change struct {
+	*held
+	gate   *Gate
+	before *held
+	batch  *ledger.Batch
+	now    envelope.Timestamp
+	intent *heldIntent
+}
+
+func (g *Gate) begin(h *held) *change {
+	next := *h
+	next.Record = h.Clone()
+	c := &change{held: &next, gate: g, before: h, batch: ledger.NewBatch(), now: g.now()}
+	c.batch.RequireIncarnation(h.incarnation)
+	return c
+}
+
+// life is how long the action's keys must last, from now.
+func (c *change) life() time.Duration {
+	times := c.times()
+	life := times.Keep
+	if !c.State.Over() {
+		life += max(0, c.Deadline.Time().Sub(c.now.Time())) + times.Run
+	}
+	return life
+}
+
+// times are those of the action's proposer, whichever instance makes the change.
+func (c *change) times() config.Times {
+	times := c.gate.times
+	if t := c.Proposal.Terms; t.Keep > 0 {
+		times.Run, times.Denial = time.Duration(t.Run)*time.Millisecond, time.Duration(t.Denial)*time.Millisecond
+		times.Doubt, times.Keep = time.Duration(t.Doubt)*time.Millisecond, time.Duration(t.Keep)*time.Millisecond
+	}
+	return times
+}
+
+// commit stores the record with its claims, and brings along everything that
+// follows from its state: indexes, the count of open cards, and its intent.
+func (c *change) commit(ctx context.Context) (*held, error) {
+	stored, err := c.Encode()
+	if err != nil {
+		return nil, err
+	}
+	// A new id is random, so nothing can be there yet.
+	if c.before.version != ledger.Absent {
+		c.batch.Require(recordKey(c.id()), c.before.version)
+	}
+	c.batch.Put(recordKey(c.id()), stored, c.life())
+	for _, entry := range c.TakeAudit() {
+		line, err := json.Marshal(&entry)
+		if err != nil {
+			return nil, err
+		}
+		c.batch.Append(line)
+	}
+	c.reindex()
+	c.notify()
+	if err := c.updateIntent(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.gate.commit(ctx, c.batch); err != nil {
+		return nil, err
+	}
+	c.version = c.batch.Version()
+	c.report(ctx)
+	return c.held, nil
+}
+
+func (c *change) reindex() {
+	id, born := c.id(), c.before.version != ledger.Absent
+	if c.State != c.before.State {
+		if born {
+			c.batch.Remove(stateIndex(c.before.Asked(), c.before.State), id)
+		}
+		c.batch.Insert(stateIndex(c.Asked(), c.State), id)
+	}
+	if old, next := dueMember(c.before.Due(), id), dueMember(c.Due(), id); old != next {
+		if old != "" {
+			c.batch.Remove(dueIndex, old)
+		}
+		if next != "" {
+			c.batch.Insert(dueIndex, next)
+		}
+	}
+	if was, is := c.before.State == record.Pending, c.State == record.Pending; was || is {
+		var delta int64
+		if !was {
+			delta = 1
+		} else if !is {
+			delta = -1
+		}
+		c.batch.Add(openCardsKey(c.Proposal.Actor), delta, int64(c.gate.limits.OpenCards), c.life())
+	}
+}
+
+// notify tells whoever has work to do because of this change.
+func (c *change) notify() {
+	g := c.gate
+	if !c.Asked() {
+		if g.shared && c.Proposal.Writes && c.before.State == record.Running && c.State != record.Running {
+			c.batch.Delete(flightKey(c.Proposal.Intent))
+		}
+		return
+	}
+	c.batch.Announce(recordKey(c.id()))
+	if c.State != c.before.State || c.Proposal != c.before.Proposal || c.Cause != c.before.Cause || len(c.Votes) != len(c.before.Votes) {
+		c.queueCard()
+	}
+	if c.State == record.Approved && c.before.State == record.Pending && !c.ours {
+		c.batch.Announce(dueIndex)
+	}
+}
+
+func (c *change) report(ctx context.Context) {
+	level := slog.LevelInfo
+	switch {
+	case c.State == c.before.State && c.Proposal.Digest == c.before.Proposal.Digest:
+		return
+	case c.State == record.Unknown || c.State == record.Failed || c.State == record.Undeliverable:
+		level = slog.LevelWarn
+	case !c.Asked() && c.State != record.Denied:
+		level = slog.LevelDebug
+	}
+	if !c.gate.log.Enabled(ctx, level) {
+		return
+	}
+	attrs := []slog.Attr{slog.String("id", c.id()), slog.String("agent", c.Proposal.Actor), slog.String("digest", c.Proposal.Digest.Short())}
+	if c.action != nil {
+		attrs = append(attrs, slog.String("target", c.action.Target.Name))
+	}
+	if c.Cause.Reason != "" {
+		attrs = append(attrs, slog.String("why", c.Cause.Reason))
+	}
+	if c.State == record.Pending && c.Proposal.Reissued != "" {
+		attrs = append(attrs, slog.String("reissued", c.Proposal.Reissued))
+	}
+	c.gate.log.LogAttrs(ctx, level, "action "+string(c.State), attrs...)
+}

@@ -1,0 +1,86 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/countersign-dev/countersign/sidecar/ledger"
+)
+
+const registerEvery = 2 * time.Second
+
+// Register keeps the instance's deployment listed on a shared ledger until the
+// drain, so that the instances which serve cards find it.
+func (d *Desk) Register() {
+	g := d.own
+	g.background.spawn(func(ctx context.Context) {
+		for first := true; first || pause(ctx, registerEvery); first = false {
+			batch := ledger.NewBatch()
+			batch.Put(deploymentKey(g.deployment), []byte(g.instance), g.times.Keep+g.times.Decide)
+			batch.Insert(deploymentsIndex, g.deployment)
+			if first {
+				batch.Announce(deploymentsIndex)
+			}
+			_ = d.common.Commit(ctx, batch) // the sweep reports a ledger that is away
+		}
+	})
+}
+
+// ServeAll takes on every deployment that is or becomes listed, until the drain.
+// open returns a started gate, without a boundary, for one of them.
+func (d *Desk) ServeAll(open func(deployment string) *Gate) {
+	g := d.own
+	g.background.spawn(func(ctx context.Context) {
+		listed, stop := d.common.Watch(deploymentsIndex)
+		defer stop()
+		for first := true; first || pauseUnless(ctx, time.Second, listed); first = false {
+			err := walk(ctx, d.common, deploymentsIndex, "", g.log, func(name string) error { return d.adopt(ctx, name, open) })
+			if err != nil {
+				pause(ctx, time.Second)
+			}
+		}
+	})
+}
+
+func (d *Desk) adopt(ctx context.Context, name string, open func(string) *Gate) error {
+	d.mu.RLock()
+	_, served := d.gates[name]
+	d.mu.RUnlock()
+	if served {
+		return nil
+	}
+	entry, err := d.common.Get(ctx, deploymentKey(name))
+	if err != nil {
+		return err
+	}
+	if entry.Version == ledger.Absent {
+		batch := ledger.NewBatch()
+		batch.Require(deploymentKey(name), ledger.Absent)
+		batch.Remove(deploymentsIndex, name)
+		return d.common.Commit(ctx, batch)
+	}
+	g := open(name)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.gates[name] = g
+	d.own.log.Info("serving the approvals of another deployment", "deployment", name)
+	return nil
+}
+
+// Drain is [Gate.Drain] for every gate.
+func (d *Desk) Drain(ctx context.Context) error {
+	// Its own first, after which no other is added.
+	err := d.own.Drain(ctx)
+	for _, g := range d.all() {
+		err = errors.Join(err, g.Drain(ctx))
+	}
+	return err
+}
+
+// Close is [Gate.Close] for every gate.
+func (d *Desk) Close() {
+	for _, g := range d.all() {
+		g.Close()
+	}
+}

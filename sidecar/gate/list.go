@@ -1,0 +1,100 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/sidecar/ledger"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+// A Query selects actions to list.
+type Query struct {
+	// States are the states wanted; none means all.
+	States []record.State
+	// Before is the previous page's [wire.Listing.Before], or "".
+	Before string
+	Limit  int
+}
+
+// List returns the newest actions that the person may see.
+func (g *Gate) List(ctx context.Context, person string, q Query) (*wire.Listing, error) {
+	// Bounds the work of one call for someone who may see few of many actions.
+	const mostPages = 20
+	if len(q.States) == 0 {
+		q.States = record.States()
+	}
+	listing := &wire.Listing{Before: q.Before}
+	for range mostPages {
+		ids, err := g.newest(ctx, q.States, g.directory.SeesAll(person), listing.Before, q.Limit+1)
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range ids {
+			if len(listing.Actions) == q.Limit {
+				return listing, nil
+			}
+			listing.Before = id
+			h, err := g.current(ctx, id)
+			if errors.Is(err, ledger.ErrUnavailable) {
+				return nil, err
+			}
+			if err == nil && h.action != nil && slices.Contains(q.States, h.State) && g.directory.MaySee(approvers.Voter{Person: person}, h.approval()) {
+				action := outline(h)
+				action.Next = nextForPerson(h)
+				listed := wire.Listed{Action: action, Agent: h.action.Actor, Target: h.action.Target.Name, Headline: headline(h)}
+				if h.State == record.Pending {
+					listed.Needs = g.directory.Tally(h.approval(), g.votesOn(h))
+				}
+				listing.Actions = append(listing.Actions, listed)
+			}
+		}
+		if len(ids) <= q.Limit {
+			listing.Before = ""
+			break
+		}
+	}
+	return listing, nil
+}
+
+func (g *Gate) newest(ctx context.Context, states []record.State, automaticToo bool, before string, limit int) ([]string, error) {
+	var ids []string
+	for _, state := range states {
+		for _, asked := range []bool{true, false} {
+			if !asked && !automaticToo {
+				continue
+			}
+			members, err := g.ledger.Range(ctx, stateIndex(asked, state), ledger.Span{Before: before, Limit: limit, Descending: true})
+			if err != nil {
+				return nil, err
+			}
+			ids = append(ids, members...)
+		}
+	}
+	slices.Sort(ids)
+	ids = slices.Compact(ids)
+	slices.Reverse(ids)
+	return ids[:min(len(ids), limit)], nil
+}
+
+// Audit returns a stretch of the audit log to an auditor or operator.
+func (g *Gate) Audit(ctx context.Context, person, after string, limit int) (*wire.AuditPage, error) {
+	if !g.directory.SeesAll(person) {
+		return nil, wire.Refuse(wire.Forbidden, "Ask the operator to add you to the group "+approvers.Auditors+".", "%s may not read the audit log", person)
+	}
+	entries, err := g.ledger.Log(ctx, ledger.Position(after), limit)
+	if errors.Is(err, ledger.ErrPosition) {
+		return nil, wire.Invalid("after must be the value that an earlier page gave")
+	}
+	if errors.Is(err, ledger.ErrTrimmed) {
+		return nil, wire.Refuse(wire.InvalidRequest, "Read them from the archive, then start again without after.", "claims after that position have been archived and removed from the ledger")
+	}
+	page := &wire.AuditPage{After: after}
+	for _, entry := range entries {
+		page.Claims, page.After = append(page.Claims, entry.Value), string(entry.Position)
+	}
+	return page, err
+}

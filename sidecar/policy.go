@@ -1,0 +1,77 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/countersign-dev/countersign/policy"
+	"github.com/countersign-dev/countersign/sidecar/config"
+	"github.com/countersign-dev/countersign/sidecar/gate"
+)
+
+// A livePolicy follows the policy folder, and keeps the last good policy in force.
+type livePolicy struct {
+	config  *config.Config
+	log     *slog.Logger
+	inForce *policy.Policy
+	fault   atomic.Pointer[error]
+}
+
+func loadPolicy(c *config.Config, log *slog.Logger) (*livePolicy, error) {
+	p, err := policy.Load(c.Policy)
+	if err != nil {
+		return nil, err
+	}
+	for _, group := range unknownGroups(c, p) {
+		log.Warn("actions that this rule asks about will be denied", "error", group.Err)
+	}
+	return &livePolicy{config: c, log: log, inForce: p}, nil
+}
+
+// unknownGroups finds none on an instance that leaves approvals to others.
+func unknownGroups(c *config.Config, p *policy.Policy) []policy.UnknownGroup {
+	if len(c.Groups) == 0 {
+		return nil
+	}
+	return p.UnknownGroups(slices.Collect(maps.Keys(c.Groups)))
+}
+
+func (l *livePolicy) follow(ctx context.Context, g *gate.Gate) {
+	policy.Watch(ctx, l.config.Policy, l.inForce, func(p *policy.Policy, err error) {
+		if err == nil {
+			err = l.newUnknownGroups(p)
+		}
+		if err != nil {
+			l.fault.Store(&err)
+			l.log.Error("the edited policy does not load; the last good one stays in force", "policy", g.PolicyID(), "error", err)
+			return
+		}
+		l.inForce = p
+		g.SetPolicy(p)
+		l.fault.Store(nil)
+		l.log.Info("policy loaded", "policy", p.ID())
+	})
+}
+
+// newUnknownGroups keeps a typing error from denying everything that is pending under its rule.
+func (l *livePolicy) newUnknownGroups(p *policy.Policy) (err error) {
+	before := unknownGroups(l.config, l.inForce)
+	for _, group := range unknownGroups(l.config, p) {
+		if !slices.ContainsFunc(before, func(old policy.UnknownGroup) bool { return old.Name == group.Name }) {
+			err = errors.Join(err, group.Err)
+		}
+	}
+	return err
+}
+
+// broken returns why the policy on disk is not in force, or nil.
+func (l *livePolicy) broken() error {
+	if err := l.fault.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
