@@ -19,8 +19,10 @@ import (
 
 func (s *Sidecar) assemble() (err error) {
 	c := s.config
-	if s.policy, err = loadPolicy(c, s.log); err != nil {
-		return err
+	if runsActions(c) {
+		if s.policy, err = loadPolicy(c, s.log); err != nil {
+			return err
+		}
 	}
 	store, err := ledger.OpenEmbedded(filepath.Join(c.Data, "ledger"), time.Now, s.log)
 	if err != nil {
@@ -35,14 +37,23 @@ func (s *Sidecar) assemble() (err error) {
 		Deployment: c.Name, Issuer: c.Name, Ledger: store, Keys: keys, Directory: directory(c),
 		Limits: c.Limits, Times: c.Times, Now: time.Now, Log: s.log,
 	}
-	if options.Runner, err = s.runner(keys); err != nil {
-		return err
+	if runsActions(c) {
+		if options.Runner, err = s.runner(keys); err != nil {
+			return err
+		}
 	}
-	s.gate = gate.New(options)
-	s.desk = gate.NewDesk(s.gate, store)
+	s.desk = gate.NewDesk(store)
+	if c.Slack != nil {
+		s.slack = newSlack(c, s.desk, s.log)
+		options.Messenger = s.slack
+	}
+	s.gate = s.desk.Open(options)
 	s.closers = append(s.closers, func() error { s.desk.Close(); return nil })
 	return s.openDoors(keys)
 }
+
+// runsActions is false for an instance of a fleet that has no agents: it only serves approvers.
+func runsActions(c *config.Config) bool { return c.Redis == nil || len(c.Agents) > 0 }
 
 func directory(c *config.Config) approvers.Directory {
 	d := make(approvers.Directory)
@@ -98,6 +109,10 @@ func (s *Sidecar) openDoors(keys *envelope.Keyring) (err error) {
 	if s.agents, err = s.listen("listen", c.Listen, doors.AgentMux()); err != nil {
 		return err
 	}
-	s.admin, err = s.listen("admin", c.Admin, doors.AdminMux())
+	admin := doors.AdminMux()
+	if c.Slack != nil && c.Slack.SigningSecret.Reveal() != "" {
+		admin.Handle("POST /slack/interactions", s.slack)
+	}
+	s.admin, err = s.listen("admin", c.Admin, admin)
 	return err
 }

@@ -70,6 +70,9 @@ func (l *livePolicy) newUnknownGroups(p *policy.Policy) (err error) {
 
 // broken returns why the policy on disk is not in force, or nil.
 func (l *livePolicy) broken() error {
+	if l == nil {
+		return nil
+	}
 	if err := l.fault.Load(); err != nil {
 		return *err
 	}

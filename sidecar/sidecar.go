@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/countersign-dev/countersign/approvers/slack"
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/gate"
 )
@@ -19,6 +20,7 @@ type Sidecar struct {
 	config        *config.Config
 	log           *slog.Logger
 	policy        *livePolicy
+	slack         *slack.App
 	desk          *gate.Desk
 	gate          *gate.Gate
 	agents, admin *listener
@@ -50,10 +52,13 @@ func (s *Sidecar) Run(ctx context.Context) (err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(s.agents.serve)
 	group.Go(s.admin.serve)
-	group.Go(func() error {
-		s.policy.follow(ctx, s.gate)
-		return nil
-	})
+	alongside := func(work func(context.Context)) { group.Go(func() error { work(ctx); return nil }) }
+	if s.policy != nil {
+		alongside(func(ctx context.Context) { s.policy.follow(ctx, s.gate) })
+	}
+	if s.slack != nil {
+		alongside(s.slack.Run)
+	}
 	group.Go(func() error {
 		<-ctx.Done()
 		return s.drain()

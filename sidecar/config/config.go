@@ -27,6 +27,11 @@ type Config struct {
 	Listen, Admin Address
 	// Data and Policy are absolute paths.
 	Data, Policy string
+	// Redis is nil for the embedded ledger.
+	Redis *Redis
+	// Replica names this machine among the replicas, or is "" for its host name.
+	Replica string
+	Audit   Audit
 	// SigningKey is nil when the sidecar is to generate one under Data.
 	SigningKey ed25519.PrivateKey
 	// TrustedKeys are accepted beside the signing key's own public half.
@@ -37,9 +42,11 @@ type Config struct {
 	People  map[string]Person
 	Groups  map[string]Group
 	Targets map[string]executors.TargetConfig
-	Limits  Limits
-	Times   Times
-	Log     Log
+	// Local says, for the targets that set it, whether only this replica can reach them.
+	Local  map[string]bool
+	Limits Limits
+	Times  Times
+	Log    Log
 }
 
 // Contacts say where a sidecar listens and where each identity's token is kept.
@@ -117,6 +124,11 @@ func (p *parser) config(root value) *Config {
 	c.Listen, c.Admin = readListeners(s.key("listen"), s.key("admin"))
 	c.Data = cmp.Or(s.key("data").file(), p.absolute("data"))
 	c.Policy = cmp.Or(s.key("policy").file(), p.absolute("policy"))
+	c.Redis, c.Replica = readLedger(s.key("ledger")), s.key("replica").name()
+	c.Audit = readAudit(s.key("audit"), c.Redis != nil)
+	if c.Redis != nil {
+		s.need("signing_key", `replicas must share a key; make one with "openssl genpkey -algorithm ed25519" and write signing_key: file:./signing.pem`)
+	}
 	c.SigningKey = readSigningKey(s.key("signing_key"))
 	c.TrustedKeys = readTrustedKeys(s.key("trusted_keys"))
 	c.Slack = optional(s.key("slack"), readSlack)
@@ -125,7 +137,7 @@ func (p *parser) config(root value) *Config {
 	c.Agents = readAgents(s.key("agents"), c.People)
 	c.Groups = readGroups(s.key("groups"), c)
 	checkSlackIdentities(people, c)
-	c.Targets = readTargets(s.key("targets"))
+	c.Targets, c.Local = readTargets(s.key("targets"))
 	c.Limits = readLimits(s.key("limits"))
 	c.Times = readTimes(s.key("times"))
 	c.Log = readLog(s.key("log"))

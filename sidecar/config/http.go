@@ -7,8 +7,17 @@ func readHTTP(s *section) executors.HTTPConfig {
 		URL:            s.key("url").text(),
 		CA:             s.key("ca").file(),
 		AllowPlaintext: s.key("allow_plaintext").boolean(),
+		AcceptDoubts:   s.key("accept_doubts").texts(),
 		Auth:           readHTTPAuth(s.key("auth")),
 	}
+}
+
+func (v value) texts() []string {
+	var texts []string
+	for _, item := range v.items() {
+		texts = append(texts, item.text())
+	}
+	return texts
 }
 
 func readHTTPAuth(v value) executors.HTTPAuth {

@@ -73,6 +73,9 @@ func readGroups(v value, c *Config) map[string]Group {
 		defer s.close()
 		return readGroup(s, name == approvers.Auditors || name == approvers.Operators, c)
 	})
+	if c.Redis != nil && v.empty() && len(c.People) == 0 && c.Slack == nil {
+		return groups // other instances know the approvers
+	}
 	if _, ok := groups[DefaultGroup]; !ok && (v.empty() || len(groups) > 0) {
 		v.below(DefaultGroup).fault(`missing; add "default: {members: [NAME]}" under groups: it decides what no rule covers`)
 	}

@@ -49,9 +49,14 @@ func (v value) text() string {
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
+// ValidName reports whether a name may be given to a deployment, or to anything in one.
+func ValidName(name string) bool {
+	// Names appear in paths, where "." and ".." mean something else.
+	return validName.MatchString(name) && name != "." && name != ".."
+}
+
 func (v value) checkName(name string) {
-	// Names appear in URL paths, where "." and ".." mean something else.
-	if !validName.MatchString(name) || name == "." || name == ".." {
+	if !ValidName(name) {
 		v.fault("%q is not a valid name; use letters, digits, dot, dash and underscore", name)
 	}
 }

@@ -6,13 +6,19 @@ import (
 	"github.com/countersign-dev/countersign/executors"
 )
 
-func readTargets(v value) map[string]executors.TargetConfig {
-	return named(v, func(_ string, v value) executors.TargetConfig {
+func readTargets(v value) (_ map[string]executors.TargetConfig, local map[string]bool) {
+	targets := named(v, func(name string, v value) executors.TargetConfig {
 		s := v.section()
 		target := executors.TargetConfig{
 			Labels:  readLabels(s.key("labels")),
 			Timeout: s.key("timeout").duration(),
 			HTTP:    optional(s.key("http"), readHTTP),
+		}
+		if given := s.key("local"); given.node != nil {
+			if local == nil {
+				local = map[string]bool{}
+			}
+			local[name] = given.boolean()
 		}
 		s.close()
 		// The check reads the target's CA and credential.
@@ -21,6 +27,7 @@ func readTargets(v value) map[string]executors.TargetConfig {
 		}
 		return target
 	})
+	return targets, local
 }
 
 func checkTarget(v value, target executors.TargetConfig) {

@@ -25,9 +25,15 @@ type Desk struct {
 	gates map[string]*Gate
 }
 
-// NewDesk returns a desk for an instance's own gate.
-func NewDesk(own *Gate, common ledger.Ledger) *Desk {
-	return &Desk{own: own, common: common, gates: map[string]*Gate{own.deployment: own}}
+// NewDesk returns a desk that is ready once [Desk.Open] has been called. The
+// two steps let a messenger be given the desk, and the gate that messenger.
+func NewDesk(common ledger.Ledger) *Desk { return &Desk{common: common} }
+
+// Open makes the instance's own gate.
+func (d *Desk) Open(o Options) *Gate {
+	d.own = New(o)
+	d.gates = map[string]*Gate{o.Deployment: d.own}
+	return d.own
 }
 
 func (d *Desk) all() []*Gate {

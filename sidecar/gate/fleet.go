@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
@@ -47,7 +48,7 @@ func (d *Desk) adopt(ctx context.Context, name string, open func(string) *Gate) 
 	d.mu.RLock()
 	_, served := d.gates[name]
 	d.mu.RUnlock()
-	if served {
+	if served || !config.ValidName(name) {
 		return nil
 	}
 	entry, err := d.common.Get(ctx, deploymentKey(name))

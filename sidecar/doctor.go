@@ -1,0 +1,53 @@
+package sidecar
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/countersign-dev/countersign/policy"
+	"github.com/countersign-dev/countersign/sidecar/config"
+)
+
+// A Level says how much a finding matters.
+type Level string
+
+// The levels. A failure keeps some action from being decided or run.
+const (
+	OK      Level = "ok"
+	Warning Level = "warning"
+	Failure Level = "failure"
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	Subject string `json:"subject"`
+	Level   Level  `json:"level"`
+	Detail  string `json:"detail"`
+	Remedy  string `json:"remedy,omitempty"`
+}
+
+// Doctor checks what a config depends on. It changes nothing, so it can run beside a sidecar.
+func Doctor(ctx context.Context, c *config.Config) []Finding {
+	var findings []Finding
+	if runsActions(c) {
+		findings = checkPolicy(c)
+	}
+	if c.Slack != nil {
+		for _, f := range newSlack(c, nil, slog.New(slog.DiscardHandler)).Check(ctx) {
+			findings = append(findings, Finding{f.Subject, Level(f.Level.String()), f.Detail, f.Remedy})
+		}
+	}
+	return findings
+}
+
+func checkPolicy(c *config.Config) []Finding {
+	p, err := policy.Load(c.Policy)
+	if err != nil {
+		return []Finding{{"policy", Failure, err.Error(), "Correct the policy; the sidecar does not start without one."}}
+	}
+	findings := []Finding{{Subject: "policy", Level: OK, Detail: "loads as " + p.ID()}}
+	for _, group := range unknownGroups(c, p) {
+		findings = append(findings, Finding{"policy", Failure, group.Err.Error(), "Define the group or correct the rule; until then what it asks about is denied."})
+	}
+	return findings
+}
