@@ -42,8 +42,13 @@ type world struct {
 	t       testing.TB
 	ledger  *faultyLedger
 	options Options
-	passed  atomic.Int64
-	calls   atomic.Int64
+	*surroundings
+}
+
+// surroundings are the clock and the target, which replicas share.
+type surroundings struct {
+	passed atomic.Int64
+	calls  atomic.Int64
 	// serve, if set, answers in place of the target's usual 200.
 	serve atomic.Pointer[http.HandlerFunc]
 }
@@ -54,7 +59,7 @@ func newWorld(t *testing.T) *world {
 }
 
 func buildWorld(t testing.TB) *world {
-	w := &world{t: t}
+	w := &world{t: t, surroundings: &surroundings{}}
 	start := time.Now()
 	now := func() time.Time { return start.Add(time.Duration(w.passed.Load())) }
 	log := slog.New(slog.DiscardHandler)
