@@ -41,7 +41,9 @@ type Action struct {
 
 // A Target is an alias resolved from config. It never holds a secret.
 type Target struct {
-	Address string `json:"address"`
+	// AcceptDoubts names the kinds of doubt that the config waives, sorted and joined by spaces.
+	AcceptDoubts string `json:"accept_doubts,omitempty"`
+	Address      string `json:"address"`
 	// Credential says which secret is used and how, by reference.
 	Credential string            `json:"credential,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`

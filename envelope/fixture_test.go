@@ -49,7 +49,7 @@ func refund() *envelope.Action {
 // askedRefund sets every field of an action.
 func askedRefund() *envelope.Action {
 	a := refund()
-	a.Target.Trust, a.Target.User = "sha256:00", "deploy"
+	a.Target.AcceptDoubts, a.Target.Trust, a.Target.User = "body_on_get", "sha256:00", "deploy"
 	a.Pinned = jsontext.Value(`{"charge":{"/json/status":"paid"}}`)
 	a.Approval = &envelope.Approval{
 		Asks:  []envelope.Ask{{ExcludeOwner: true, Group: "finance", Quorum: 2, Reason: "large refund"}},

@@ -56,16 +56,17 @@ func TestAnyChangeIsRefusedBeforeConnecting(t *testing.T) {
 			g.reload()
 			p.Request = must(g.Prepare("twin", jsontext.Value(post)))
 		}},
-		"address":        {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.URL += "/v2" }), fields: "target"},
-		"labels":         {change: reconfigured(func(c *executors.TargetConfig) { c.Labels = nil }), fields: "target"},
-		"credential":     {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.Auth.Bearer = ref("env:OTHER") }), fields: "target"},
-		"trust":          {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.CA = "" }), fields: "target"},
-		"target removed": {change: func(g *gate, _ *presentation) { g.options.Targets = nil; g.reload() }, fields: "target"},
-		"surface":        {change: func(g *gate, _ *presentation) { g.options.Deployment = "other"; g.reload() }, fields: "acting_surface"},
-		"other envelope": {change: func(g *gate, p *presentation) { p.Envelope = g.seal(p.Request, asked).Envelope }},
-		"no envelope":    {change: func(_ *gate, p *presentation) { p.Envelope = "" }, class: envelope.Malformed},
-		"signature":      {change: func(g *gate, _ *presentation) { g.options.Keys = envelope.NewKeyring(nil); g.reload() }, class: envelope.BadSignature},
-		"too late":       {change: func(g *gate, _ *presentation) { g.now = g.now.Add(time.Minute) }, class: envelope.Expired},
+		"address":         {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.URL += "/v2" }), fields: "target"},
+		"labels":          {change: reconfigured(func(c *executors.TargetConfig) { c.Labels = nil }), fields: "target"},
+		"credential":      {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.Auth.Bearer = ref("env:OTHER") }), fields: "target"},
+		"trust":           {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.CA = "" }), fields: "target"},
+		"accepted doubts": {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.AcceptDoubts = []string{"body_on_get"} }), fields: "target"},
+		"target removed":  {change: func(g *gate, _ *presentation) { g.options.Targets = nil; g.reload() }, fields: "target"},
+		"surface":         {change: func(g *gate, _ *presentation) { g.options.Deployment = "other"; g.reload() }, fields: "acting_surface"},
+		"other envelope":  {change: func(g *gate, p *presentation) { p.Envelope = g.seal(p.Request, asked).Envelope }},
+		"no envelope":     {change: func(_ *gate, p *presentation) { p.Envelope = "" }, class: envelope.Malformed},
+		"signature":       {change: func(g *gate, _ *presentation) { g.options.Keys = envelope.NewKeyring(nil); g.reload() }, class: envelope.BadSignature},
+		"too late":        {change: func(g *gate, _ *presentation) { g.now = g.now.Add(time.Minute) }, class: envelope.Expired},
 		"operation": {fields: "operation", change: func(g *gate, p *presentation) {
 			p.Action.Operation = "ssh.exec"
 			claims := envelope.NewClaims("support", p.Action, digestOf(p.Action), []envelope.Approver{{Rule: "test"}}, g.now, time.Minute)

@@ -16,7 +16,7 @@ type TargetConfig struct {
 }
 
 type (
-	// An HTTPConfig describes an HTTP target: URL, CA, AllowPlaintext and Auth.
+	// An HTTPConfig describes an HTTP target: URL, CA, AllowPlaintext, AcceptDoubts and Auth.
 	HTTPConfig = httpexec.Config
 	// An HTTPAuth sets at most one of Bearer, Basic, Header and Query.
 	HTTPAuth = httpexec.Auth

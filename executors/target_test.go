@@ -68,6 +68,7 @@ func TestADialErrorHoldsNoQueryKey(t *testing.T) {
 	g := newGate(t, target)
 	_, err := g.execute(g.allow(get))
 	wantFamily(t, err, executors.ErrNotSent)
+	equal(t, "error", err.Error(), "cannot connect to "+s.Listener.Addr().String()+": connection refused")
 	equal(t, "consumptions", g.consumed.Load(), 0)
 }
 

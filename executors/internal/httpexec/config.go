@@ -28,7 +28,9 @@ type Config struct {
 	CA string
 	// AllowPlaintext lets a credential travel over http:// beyond loopback.
 	AllowPlaintext bool
-	Auth           Auth
+	// AcceptDoubts names the kinds of doubt that are harmless for this API.
+	AcceptDoubts []string
+	Auth         Auth
 }
 
 // An Auth says how the credential is sent. At most one field is set.

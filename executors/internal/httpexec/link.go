@@ -46,10 +46,24 @@ func (l *link) dial(ctx context.Context) (err error) {
 		return nil
 	}
 	if ctx.Err() != nil {
-		return protocol.Errorf(protocol.ErrNotSent, "not sent: gave up connecting to %s: %w", target.endpoint.host, ctx.Err())
+		return protocol.Errorf(protocol.ErrNotSent, "gave up connecting to %s: %w", target.endpoint.host, ctx.Err())
 	}
 	// A TLS error quotes the target's certificate.
-	return protocol.Errorf(protocol.ErrNotSent, "not sent: cannot connect to %s: %s", target.endpoint.host, l.credential.scrubber.String(err.Error()))
+	return protocol.Errorf(protocol.ErrNotSent, "cannot connect to %s: %s", target.endpoint.host, l.credential.scrubber.String(withoutAddress(err)))
+}
+
+// withoutAddress words a failure to connect, for a sentence that names the host already.
+func withoutAddress(err error) string {
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return lookup.Err
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	if operation, ok := errors.AsType[*net.OpError](err); ok {
+		return operation.Err.Error()
+	}
+	return err.Error()
 }
 
 func (l *link) Release() { l.request.target.pool.put(l.conn) }
@@ -72,7 +86,7 @@ func (l *link) Send(permit protocol.Permit) (protocol.Result, error) {
 	}
 	if err != nil && !c.socket.wrote {
 		c.close()
-		return nil, protocol.Errorf(protocol.ErrNotSent, "not sent: %s", explain(err))
+		return nil, protocol.Errorf(protocol.ErrNotSent, "%s", explain(err))
 	}
 	if rest := body[direct:]; err == nil && len(rest) > 0 {
 		// The target may answer before it has read everything, and stop reading until we listen.

@@ -7,6 +7,7 @@ package httpexec
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -42,10 +43,14 @@ func New(c Config, limits protocol.Limits, timeout time.Duration) (protocol.Targ
 	if err != nil {
 		return nil, err
 	}
+	accepted, problem, remedy := httpreq.Accept(c.AcceptDoubts)
+	if problem != "" {
+		return nil, misconfigured("accept_doubts", problem, remedy)
+	}
 	t := &target{
 		endpoint: e,
-		identity: envelope.Target{Address: e.String(), Trust: trust},
-		rules:    httpreq.Rules{Limits: limits},
+		identity: envelope.Target{AcceptDoubts: strings.Join(httpreq.Names(accepted), " "), Address: e.String(), Trust: trust},
+		rules:    httpreq.Rules{Limits: limits, Accepted: accepted},
 		auth:     auth,
 		dialer:   dialer{address: e.address(), tls: tlsConfig, timeout: min(timeout, longestConnect)},
 	}
@@ -94,11 +99,11 @@ func (t *target) adopt(r *httpreq.Request, err error) (protocol.Request, error) 
 
 func (r *request) Connect(ctx context.Context, fresh bool) (protocol.Link, error) {
 	if err := ctx.Err(); err != nil {
-		return nil, protocol.Errorf(protocol.ErrNotSent, "not sent: %w", err)
+		return nil, protocol.Errorf(protocol.ErrNotSent, "%w", err)
 	}
 	credential, err := r.target.auth.obtain()
 	if err != nil {
-		return nil, protocol.Errorf(protocol.ErrNotSent, "not sent: %w", err)
+		return nil, protocol.Errorf(protocol.ErrNotSent, "%w", err)
 	}
 	l := &link{request: r, credential: credential}
 	if !fresh {

@@ -2,11 +2,13 @@ package httpreq
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -14,14 +16,14 @@ import (
 )
 
 const (
-	typeJSON      = "application/json"
-	typeForm      = "application/x-www-form-urlencoded"
-	typeGraphQL   = "application/graphql"
-	typeMultipart = "multipart/form-data"
-	typeBinary    = "application/octet-stream"
+	typeJSON       = "application/json"
+	typeForm       = "application/x-www-form-urlencoded"
+	typeGraphQL    = "application/graphql"
+	typeMultipart  = "multipart/form-data"
+	typeApplyPatch = "application/apply-patch+yaml"
+	typeBinary     = "application/octet-stream"
 
-	jsonSpace     = " \t\r\n"
-	byteOrderMark = "\ufeff"
+	jsonSpace = " \t\r\n"
 )
 
 // content is what a target could take from a body as parameters.
@@ -55,11 +57,14 @@ func (r *Request) readContent(rules *Rules) (content, error) {
 	var c content
 	var err error
 	switch {
-	case !plain && !utf8.Valid(r.body):
-	case mediaType == "" && opensContainer(r.body):
+	// Once the doubt is accepted, nothing else keeps an allow rule from trusting a misreading.
+	case !plain && (!utf8.Valid(r.body) || r.accepts(otherCharset) || r.accepts(contentEncoding)):
+	case (mediaType == "" || mediaType == typeApplyPatch) && opensContainer(r.body):
 		c, err = r.readJSON(rules.Limits.JSONDepth, false)
 	case isJSONType(mediaType):
 		return r.readJSON(rules.Limits.JSONDepth, true)
+	case isJSONLinesType(mediaType):
+		return r.readJSONLines(rules.Limits.JSONDepth)
 	case mediaType == typeForm:
 		r.form, err = r.readParams(string(r.body), inForm, rules)
 		c.members = r.form
@@ -75,8 +80,8 @@ func (r *Request) readContent(rules *Rules) (content, error) {
 		return c, nil
 	}
 	r.headers.addDefault("content-type", typeBinary)
-	if !isJSONType(mediaType) && looksLikeJSON(r.body) {
-		r.doubt(jsonUnderOtherType, "The body looks like JSON but is not sent as valid JSON, so a target may read fields that policy did not see.")
+	if !isJSONType(mediaType) && !isJSONLinesType(mediaType) {
+		r.doubtResemblance(cmp.Or(mediaType, typeBinary))
 	}
 	return c, err
 }
@@ -107,29 +112,39 @@ func (r *Request) readType() (mediaType, boundary string, plain bool) {
 	if mediaType == "" {
 		mediaType = typeBinary
 	}
-	if charset, set := parameters["charset"]; set && !strings.EqualFold(charset, "utf-8") && !strings.EqualFold(charset, "utf8") {
+	if charset, set := parameters["charset"]; set && !r.readsAsUTF8(strings.ToLower(charset), mediaType) {
 		r.doubt(otherCharset, "The body has the charset %.60q, and policy reads only UTF-8.", charset)
 		plain = false
 	}
 	return mediaType, parameters["boundary"], plain
 }
 
+// readsAsUTF8 reports whether the body is the same text in charset as in UTF-8.
+func (r *Request) readsAsUTF8(charset, mediaType string) bool {
+	if charset == "utf-8" || charset == "utf8" {
+		return true
+	}
+	text := r.body
+	if mediaType == typeForm {
+		decoded, _ := unescape(string(text))
+		text = []byte(decoded)
+	}
+	extendsASCII := hasAnyPrefix(charset, "iso-8859-", "iso8859-", "iso_8859-", "windows-125", "cp125") ||
+		charset == "us-ascii" || charset == "ascii" || charset == "latin1"
+	return extendsASCII && !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf })
+}
+
 func isJSONType(mediaType string) bool {
-	return mediaType == typeJSON || mediaType == "text/json" || strings.HasSuffix(mediaType, "+json")
+	switch mediaType {
+	case typeJSON, "text/json", "application/x-amz-json-1.0", "application/x-amz-json-1.1":
+		return true
+	}
+	return strings.HasSuffix(mediaType, "+json")
 }
 
 func opensContainer(body []byte) bool {
 	kind := jsontext.Value(body).Kind()
 	return kind == '{' || kind == '['
-}
-
-// looksLikeJSON reports whether body opens as an object, or an array of them,
-// does. Many parsers ignore the content type, and what follows the first value.
-func looksLikeJSON(body []byte) bool {
-	body = bytes.TrimLeft(bytes.TrimPrefix(body, []byte(byteOrderMark)), jsonSpace+"[")
-	members, isObject := bytes.CutPrefix(body, []byte("{"))
-	members = bytes.TrimLeft(members, jsonSpace)
-	return isObject && len(members) > 0 && (members[0] == '"' || members[0] == '}')
 }
 
 // readMultipart returns the names of the parts.

@@ -3,6 +3,8 @@ package httpreq
 import (
 	"fmt"
 	"slices"
+
+	"github.com/countersign-dev/countersign/internal/suggest"
 )
 
 // mostPerKind bounds each kind apart, so that harmless doubts cannot hide a grave one.
@@ -34,6 +36,32 @@ const (
 	unparsedBody       Kind = "unparsed_body"
 )
 
+var (
+	// neverAccepted let an agent show policy one request and the target another, on any API.
+	neverAccepted = []Kind{keyCase, methodOverride, tooManyParameters, unparsedBody}
+	acceptable    = []Kind{
+		ambiguousName, bodyOnGet, otherCharset, contentEncoding, unclearType, doubleEncoding, formUnderOtherType, unclearGraphQL,
+		headerName, jsonUnderOtherType, malformedQuery, numberRange, parameterSemicolon, pathSeparator, queryAndBody,
+	}
+)
+
+// Accept returns the kinds that a config names, or the problem with them and its remedy.
+func Accept(names []string) (kinds []Kind, problem, remedy string) {
+	for _, name := range names {
+		switch kind := Kind(name); {
+		case slices.Contains(neverAccepted, kind):
+			return nil, fmt.Sprintf("a request with the doubt %q always goes to a person", name), "remove it"
+		case !slices.Contains(acceptable, kind):
+			return nil, fmt.Sprintf("%.60q is no kind of doubt", name), suggest.Hint(name, Names(acceptable))
+		default:
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds, "", ""
+}
+
+func (r *Request) accepts(kind Kind) bool { return slices.Contains(r.accepted, kind) }
+
 // A doubt is a kind, and a sentence for the card.
 type doubt struct {
 	kind     Kind
@@ -48,7 +76,7 @@ func (r *Request) doubt(kind Kind, format string, args ...any) {
 			count++
 		}
 	}
-	if count == mostPerKind {
+	if count == mostPerKind || r.accepts(kind) {
 		return
 	}
 	if d := (doubt{kind, fmt.Sprintf(format, args...)}); !slices.Contains(r.doubts, d) {
@@ -65,12 +93,20 @@ func (r *Request) Doubts() []string {
 	return sentences
 }
 
-// doubtKinds returns each kind once, sorted.
 func (r *Request) doubtKinds() []string {
-	var kinds []string
+	var kinds []Kind
 	for _, d := range r.doubts {
-		kinds = append(kinds, string(d.kind))
+		kinds = append(kinds, d.kind)
 	}
-	slices.Sort(kinds)
-	return slices.Compact(kinds)
+	return Names(kinds)
+}
+
+// Names returns each kind's name once, sorted.
+func Names(kinds []Kind) []string {
+	var names []string
+	for _, kind := range kinds {
+		names = append(names, string(kind))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

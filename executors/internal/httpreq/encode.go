@@ -28,7 +28,7 @@ func (r *Request) appendCommon(out []byte, with headers, path string) []byte {
 // View returns input.arguments for policy.
 func (r *Request) View() jsontext.Value {
 	size := r.sizeHint() + 2*len(r.target)
-	if r.isJSON || r.form != nil {
+	if r.isJSON || r.isJSONLines || r.form != nil {
 		size += len(r.body)
 	}
 	out := r.openView(size, r.query)
@@ -42,6 +42,9 @@ func (r *Request) View() jsontext.Value {
 	}
 	if r.isJSON {
 		out = append(append(out, `,"json":`...), r.body...)
+	}
+	if r.isJSONLines {
+		out = appendJSONLines(append(out, `,"json_lines":`...), r.body)
 	}
 	return append(out, '}')
 }

@@ -79,8 +79,8 @@ func FuzzPath(f *testing.F) {
 }
 
 func FuzzBody(f *testing.F) {
-	types := []string{"", typeJSON, typeForm, typeGraphQL, typeMultipart + ";boundary=b", typeJSON + ";charset=latin1"}
-	for i, body := range []string{`[{"query":"{a}","A":1e9}]`, `{"query" : "query A{...F} fragment F on Q{a}","id":[]}`, "a=1&b[]=%20", "#\n{a}", parts("a"), "{}"} {
+	types := []string{"", typeJSON, typeForm, typeGraphQL, typeMultipart + ";boundary=b", typeJSON + ";charset=latin1", typeLines}
+	for i, body := range []string{`[{"query":"{a}","A":1e9}]`, `{"query" : "query A{...F} fragment F on Q{a}","id":[]}`, "a=1&b[]=%20", "#\n{a}", parts("a"), "{}", "{}\n[1]\r\n"} {
 		f.Add(uint8(i), []byte(body))
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, body []byte) {

@@ -14,6 +14,8 @@ import (
 // mostTokens bounds the parser's time and the depth of its recursion.
 const mostTokens = 15_000
 
+var errUnparsedDocument = errors.New("the document does not parse, or is too long")
+
 // storedDocumentIDs name a document that the server holds, and may prefer to the one sent.
 var storedDocumentIDs = []string{"id", "documentId", "doc_id", "queryId"}
 
@@ -31,9 +33,14 @@ type operation struct {
 
 func (r *Request) readGraphQL(c content) {
 	var err error
-	if r.graphql, err = r.findOperation(c); err != nil {
-		r.doubt(unclearGraphQL, "Policy cannot tell which GraphQL operation would run: %v.", err)
+	if r.graphql, err = r.findOperation(c); err == nil {
+		return
 	}
+	kind := unclearGraphQL
+	if c.declaresGraphQL && errors.Is(err, errUnparsedDocument) {
+		kind = unparsedBody
+	}
+	r.doubt(kind, "Policy cannot tell which GraphQL operation would run: %v.", err)
 }
 
 // findOperation returns nil and no error for a request that is not GraphQL.
@@ -114,7 +121,7 @@ func resolve(text, name string) (*operation, error) {
 	}
 	document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: text}, mostTokens)
 	if err != nil {
-		return nil, errors.New("the document does not parse, or is too long")
+		return nil, errUnparsedDocument
 	}
 	candidates := slices.DeleteFunc(document.Operations, func(op *ast.OperationDefinition) bool { return name != "" && op.Name != name })
 	if len(candidates) != 1 {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"hash/maphash"
 	"slices"
 	"strconv"
@@ -21,7 +22,7 @@ const largestExponent = 308
 
 var errTooDeep = errors.New("too deep")
 
-// A scanner walks a JSON body once, without building its values.
+// A scanner walks a JSON document once, without building its values.
 type scanner struct {
 	source  bytes.Buffer
 	decoder jsontext.Decoder
@@ -30,12 +31,13 @@ type scanner struct {
 	keys           []key
 	unquoted, fold []byte
 
-	request *Request
-	content content
-	isBatch bool
+	request  *Request
+	document []byte
+	content  content
+	isBatch  bool
 }
 
-// A key is the hash of a folded name, and where the name stands in the body.
+// A key is the hash of a folded name, and where the name stands in the document.
 type key struct {
 	hash     uint64
 	from, to int
@@ -43,32 +45,48 @@ type key struct {
 
 var scanners = sync.Pool{New: func() any { return &scanner{seed: maphash.MakeSeed()} }}
 
-// readJSON refuses JSON that parsers read differently. A body that is not JSON
-// at all is a doubt, if it was declared to be.
+// readJSON takes a body that is not JSON at all as a doubt, if it was declared to be.
 func (r *Request) readJSON(maxDepth int, declared bool) (content, error) {
+	found, err := r.scanJSON(r.body, maxDepth, declared)
+	if err != nil {
+		return content{}, invalid("body", "%v", err)
+	}
+	if r.isJSON = found.valid; !r.isJSON && declared {
+		r.doubt(unparsedBody, "The body is declared as JSON but does not parse after byte %d.", found.end)
+	}
+	return found.content, nil
+}
+
+// A scan is what one document turned out to be.
+type scan struct {
+	content
+	valid bool
+	// end is where the parser stopped in a document that is not valid.
+	end int64
+}
+
+// scanJSON fails on JSON that parsers read differently.
+func (r *Request) scanJSON(document []byte, maxDepth int, declared bool) (scan, error) {
 	s := scanners.Get().(*scanner)
 	defer s.release()
-	s.request, s.source = r, *bytes.NewBuffer(r.body)
+	s.request, s.document, s.source = r, document, *bytes.NewBuffer(document)
 	s.decoder.Reset(&s.source)
 	s.isBatch = s.decoder.PeekKind() == '['
 	doubtsBefore := len(r.doubts)
 	err := s.value(maxDepth)
+	end := s.decoder.InputOffset()
 	switch {
-	case err == nil && len(bytes.TrimLeft(r.body[s.decoder.InputOffset():], jsonSpace)) == 0:
-		r.isJSON = true
-		return s.content, nil
+	case err == nil && len(bytes.TrimLeft(document[end:], jsonSpace)) == 0:
+		return scan{content: s.content, valid: true}, nil
 	case errors.Is(err, errTooDeep):
-		return content{}, invalid("body", "the JSON nests deeper than %d levels at byte %d; flatten it", maxDepth, s.decoder.InputOffset())
+		return scan{}, fmt.Errorf("the JSON nests deeper than %d levels at byte %d; flatten it", maxDepth, end)
 	case errors.Is(err, jsontext.ErrDuplicateName):
-		return content{}, invalid("body", "in its JSON, %v; give each key once", strictjson.Explain(err, ""))
-	case aboutUnicode(err) && (declared || looksLikeJSON(r.body)):
-		return content{}, invalid("body", "in its JSON, %v; send valid Unicode", strictjson.Explain(err, ""))
+		return scan{}, fmt.Errorf("in its JSON, %w; give each key once", strictjson.Explain(err, ""))
+	case aboutUnicode(err) && (declared || looksLikeJSON(document)):
+		return scan{}, fmt.Errorf("in its JSON, %w; send valid Unicode", strictjson.Explain(err, ""))
 	}
 	r.doubts = r.doubts[:doubtsBefore]
-	if declared {
-		r.doubt(unparsedBody, "The body is declared as JSON but does not parse after byte %d.", s.decoder.InputOffset())
-	}
-	return content{}, nil
+	return scan{end: end}, nil
 }
 
 // aboutUnicode reads the message because jsontext exports no value for these errors.
@@ -79,7 +97,7 @@ func aboutUnicode(err error) bool {
 
 // release lets go of the body before the scanner is kept.
 func (s *scanner) release() {
-	s.request, s.content, s.source, s.keys = nil, content{}, bytes.Buffer{}, s.keys[:0]
+	s.request, s.document, s.content, s.source, s.keys = nil, nil, content{}, bytes.Buffer{}, s.keys[:0]
 	s.decoder.Reset(&s.source)
 	scanners.Put(s)
 }
@@ -161,7 +179,7 @@ func (s *scanner) text(levels int) (string, error) {
 	if err := s.value(levels); err != nil {
 		return "", err
 	}
-	literal := bytes.TrimLeft(s.request.body[from:s.decoder.InputOffset()], jsonSpace+":")
+	literal := bytes.TrimLeft(s.document[from:s.decoder.InputOffset()], jsonSpace+":")
 	if literal[0] != '"' {
 		return string(literal), nil
 	}
@@ -196,9 +214,8 @@ func (s *scanner) compareKeys(keys []key) {
 		}
 	}
 	if later != nil {
-		body := s.request.body
-		first := string(s.name(body[earlier.from:earlier.to]))
-		s.request.doubt(keyCase, "The JSON keys %.60q and %.60q differ only in case.", first, s.name(body[later.from:later.to]))
+		first := string(s.name(s.document[earlier.from:earlier.to]))
+		s.request.doubt(keyCase, "The JSON keys %.60q and %.60q differ only in case.", first, s.name(s.document[later.from:later.to]))
 	}
 }
 

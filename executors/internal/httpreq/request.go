@@ -31,6 +31,8 @@ type Rules struct {
 	// CredentialHeader and CredentialParameter name the place of the target's
 	// own credential, if it has such a place.
 	CredentialHeader, CredentialParameter string
+	// Accepted are the kinds of doubt that this target is known not to have.
+	Accepted []Kind
 }
 
 // A Request has passed every check. It never changes.
@@ -42,13 +44,15 @@ type Request struct {
 	bound     envelope.Payload
 	arguments jsontext.Value
 
-	path     string // normalised, without the query
-	segments []string
-	query    params
-	form     params // nil unless the body is a form
-	isJSON   bool
-	graphql  *operation
-	doubts   []doubt
+	path        string // normalised, without the query
+	segments    []string
+	query       params
+	form        params // nil unless the body is a form
+	isJSON      bool
+	isJSONLines bool
+	graphql     *operation
+	doubts      []doubt
+	accepted    []Kind
 }
 
 // given is what an agent sends.
@@ -125,7 +129,7 @@ func build(method, target string, headers map[string]values, body []byte, rules 
 	if err := checkMethod(method); err != nil {
 		return nil, err
 	}
-	r := &Request{method: method, target: target, body: body}
+	r := &Request{method: method, target: target, body: body, accepted: rules.Accepted}
 	if err := r.readTarget(rules); err != nil {
 		return nil, err
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
 )
 
+const typeLines = "application/x-ndjson"
+
 var rules = &Rules{Limits: protocol.Limits{Payload: 1 << 20, JSONDepth: 8}, CredentialHeader: "x-api-key", CredentialParameter: "api_key"}
 
 // call spells arguments; headers alternate name and value.
@@ -99,6 +101,7 @@ func TestRefusals(t *testing.T) {
 		"the target's credential,":  {get("/?api_key=1"), get("/?a=1;API.KEY"), get("/?api_key[]=1"), get("/?api[key=1"), typed(typeForm, "api%5Fkey=1")},
 		`"/name" (byte 15): duplic`: {post(`{"name":"read","name":"delete"}`), typed(typeJSON, `{"name":"read","n\u0061me":"delete"}`)},
 		`at "/a/0" (byte`:           {post(`{"a":["\ud83d"]}`), typed(typeJSON, "{\"a\":[\"\xff\"]}")},
+		"on line 2, in its JSON":    {typed(typeLines, "{}\n{\"a\":1,\"a\":2}")},
 		"deeper than 8":             {post(strings.Repeat("[", 9) + strings.Repeat("]", 9))},
 	} {
 		for _, arguments := range all {
@@ -128,6 +131,8 @@ func TestOrdinaryRequestsRaiseNoDoubt(t *testing.T) {
 		typed("Application/JSON; charset=UTF-8", `{"a":1}`), typed("application/merge-patch+json", " null\n"), typed("text/plain", "{name}"),
 		typed(typeForm, "amount=5&metadata[a]=b+c&metadata[d]=%C3%A9"), typed(typeMultipart+"; boundary=b", parts("file")),
 		call("POST", "/x?dry_run=1", `{"a":{"dry_run":1},"method":"card"}`), call("DELETE", "/x", `{"force":true}`),
+		typed(typeLines, "{\"a\":1}\r\n\n{\"A\":2}"), typed("application/x-amz-json-1.1", `{"a":1}`), typed(typeApplyPatch, `{"a":1}`), typed(typeApplyPatch, "{a: 1}"),
+		typed(typeJSON+"; charset=ISO-8859-1", `{"a":"\u00e9"}`), typed(typeForm+"; charset=windows-1252", "a=%20"), post("YQ=="), post("A=1\nB=2\n"), post("a = b"),
 		post(strings.Repeat("[", 8) + strings.Repeat("]", 8)),
 	} {
 		if doubts := prepare(t, arguments).Doubts(); len(doubts) > 0 {
@@ -144,24 +149,30 @@ func TestDoubts(t *testing.T) {
 			typed(typeJSON, `{"a":1,}`), typed(typeJSON, `{"a":1}{"a":2}`), typed(typeJSON, "\ufeff{}"), typed(typeJSON, "a=1"), typed(typeJSON, " "),
 			typed(typeMultipart+"; boundary=b", "text"), typed(typeMultipart, parts("a")),
 		},
-		"looks like JSON":          {typed("text/plain", `{"a":1}`), typed(typeForm, ` {"a":1}`), typed(typeBinary, `[{"a":1}]`), post(`{"a":1} x`), post("\ufeff{}")},
-		"is not UTF-8":             {typed("text/plain", "\xff")},
-		"charset":                  {typed(typeJSON+"; charset=utf-16", "\xff\xfe{\x00}\x00"), typed(typeForm+";charset=IBM037", "a=1")},
-		"content-encoding":         {post("\x1f\x8b", "Content-Encoding", "gzip", "Content-Type", typeJSON)},
-		"more than one content":    {post("{}", "Content-Type", typeJSON, "Content-Type", typeForm)},
-		"is malformed":             {typed("json", "a"), typed(typeJSON+", "+typeForm, "a"), typed("", "a")},
-		"another method":           {get("/", "X-HTTP-Method-Override", "DELETE"), get("/?_method=DELETE"), get("/?.Method=PUT"), typed(typeForm, "%5Fmethod=PUT"), post(`{"_method":"PUT"}`), typed(typeMultipart+"; boundary=b", parts("_method"))},
-		"both the query and":       {call("POST", "/?amount=9", `{"Amount":1}`), call("POST", "/?a[b]=9", "a=1", "Content-Type", typeForm)},
-		"semicolon":                {get("/admin;x"), get("/a%5Cb"), get("/?a=1;b=2"), typed(typeForm, "a=1;b=2")},
-		"has a body":               {call("GET", "/", "a"), call("HEAD", "/", "a")},
-		"encoded twice":            {get("/%2561dmin")},
-		"not well-formed":          {get("/?a=%zz"), get("/?%ff=1"), typed(typeForm, "a=\xff")},
-		"are one name":             {typed(typeForm, "amount=1&amount[]=9")},
-		"trim the name":            {get("/?+a=1"), get("/?[a]=1"), get("/?a%00=1")},
-		`as "x-role"`:              {get("/", "X_Role", "admin")},
-		"another meaning":          {post(`{"__proto__":{}}`), post(`{"a\u0000":1}`)},
-		"zero or infinity":         {post(`{"a":1e400}`), post(`[1E-99999999999999999999]`)},
-		"more than 10000 paramete": {typed(typeForm, strings.Repeat("a&", mostParams+1))},
+		"looks like JSON":                {typed("text/plain", `{"a":1}`), typed(typeForm, ` {"a":1}`), typed(typeBinary, `[{"a":1}]`), post(`{"a":1} x`), post("\ufeff{}")},
+		`JSON but is sent as "text/csv"`: {typed("text/csv", `{"a":1}`)},
+		"looks like a form":              {post("charge=ch_1&amount=100"), typed("text/plain", "a[b]=c d\n")},
+		"line 2 does not parse":          {typed(typeLines, "{}\n{\n}"), typed(typeLines, "{}\n{} {}"), typed(typeLines, "{}\n[\r{}\r]")},
+		`"b" and "B" differ`:             {typed(typeLines, "{}\n{\"b\":1,\"B\":2}")},
+		"is a batch":                     {typed(typeLines, `{"query":"{a}"}`)},
+		"reads only UTF-8":               {typed(typeJSON+";charset=latin1", `"é"`), typed(typeForm+";charset=latin1", "a=%C3%A9"), typed(typeJSON+";charset=utf-7", "{}")},
+		"is not UTF-8":                   {typed("text/plain", "\xff")},
+		"charset":                        {typed(typeJSON+"; charset=utf-16", "\xff\xfe{\x00}\x00"), typed(typeForm+";charset=IBM037", "a=1")},
+		"content-encoding":               {post("\x1f\x8b", "Content-Encoding", "gzip", "Content-Type", typeJSON)},
+		"more than one content":          {post("{}", "Content-Type", typeJSON, "Content-Type", typeForm)},
+		"is malformed":                   {typed("json", "a"), typed(typeJSON+", "+typeForm, "a"), typed("", "a")},
+		"another method":                 {get("/", "X-HTTP-Method-Override", "DELETE"), get("/?_method=DELETE"), get("/?.Method=PUT"), typed(typeForm, "%5Fmethod=PUT"), post(`{"_method":"PUT"}`), typed(typeMultipart+"; boundary=b", parts("_method"))},
+		"both the query and":             {call("POST", "/?amount=9", `{"Amount":1}`), call("POST", "/?a[b]=9", "a=1", "Content-Type", typeForm)},
+		"semicolon":                      {get("/admin;x"), get("/a%5Cb"), get("/?a=1;b=2"), typed(typeForm, "a=1;b=2")},
+		"has a body":                     {call("GET", "/", "a"), call("HEAD", "/", "a")},
+		"encoded twice":                  {get("/%2561dmin")},
+		"not well-formed":                {get("/?a=%zz"), get("/?%ff=1"), typed(typeForm, "a=\xff")},
+		"are one name":                   {typed(typeForm, "amount=1&amount[]=9")},
+		"trim the name":                  {get("/?+a=1"), get("/?[a]=1"), get("/?a%00=1")},
+		`as "x-role"`:                    {get("/", "X_Role", "admin")},
+		"another meaning":                {post(`{"__proto__":{}}`), post(`{"a\u0000":1}`)},
+		"zero or infinity":               {post(`{"a":1e400}`), post(`[1E-99999999999999999999]`)},
+		"more than 10000 paramete":       {typed(typeForm, strings.Repeat("a&", mostParams+1))},
 	} {
 		for _, arguments := range all {
 			r := prepare(t, arguments)
@@ -208,6 +219,35 @@ func TestUnreadViewHoldsNothingInQuestion(t *testing.T) {
 	}
 }
 
+func TestAcceptedDoubts(t *testing.T) {
+	lenient := *rules
+	lenient.Accepted = acceptable
+	for _, c := range []struct{ arguments, doubts, json string }{
+		{call("GET", "/_search", `{"size":1}`), `[]`, `{"size":1}`},
+		{call("GET", "/_search", `{"a":1,"A":2}`), `["key_case"]`, `{"a":1,"A":2}`},
+		{call("GET", "/_search?_method=PUT", "{", "Content-Type", typeJSON), `["method_override","unparsed_body"]`, ""},
+		{typed(typeBinary, `{"a":1}`), `[]`, ""},
+		{typed(typeJSON+";charset=utf-7", `{"a":1}`), `[]`, ""},
+		{typed(typeForm, `{"a":"&amount=1&"}`), `["unparsed_body"]`, ""},
+		{typed(typeGraphQL, "{"), `["unparsed_body"]`, ""},
+	} {
+		r, err := Prepare(jsontext.Value(c.arguments), &lenient)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := view(t, r); string(got["doubts"]) != c.doubts || string(got["json"]) != c.json {
+			t.Errorf("%s: got %s", c.arguments, r.View())
+		}
+	}
+	for name, says := range map[string]string{
+		"key_case": "always goes", "unparsed_body": "always goes", "method_override": "always goes", "body_on_gte": `did you mean "body_on_get"`,
+	} {
+		if kinds, problem, remedy := Accept([]string{"charset", name}); kinds != nil || !strings.Contains(problem+remedy, says) {
+			t.Errorf("%s: got %v, %s; %s", name, kinds, problem, remedy)
+		}
+	}
+}
+
 func view(t *testing.T, r *Request) map[string]jsontext.Value {
 	var members map[string]jsontext.Value
 	if err := json.Unmarshal(r.View(), &members); err != nil {
@@ -229,6 +269,10 @@ func TestView(t *testing.T) {
 		{post(`{"a": 1.10}`), "json", `{"a": 1.10}`},
 		{post(`{"a": 1.10}`), "form", ""},
 		{typed("text/plain", `{"a":1}`), "json", ""},
+		{typed("application/x-amz-json-1.0", `{"a":1}`), "json", `{"a":1}`},
+		{typed(typeApplyPatch, `{"a":1}`), "json", `{"a":1}`},
+		{typed("application/vnd.elasticsearch+x-ndjson", "{\"a\":1.0}\r\n\n2\n"), "json_lines", `[{"a":1.0},2]`},
+		{typed("application/jsonl", "1\n{"), "json_lines", ""},
 		{post("abc"), "body", `{"length":3,"sha256":"ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"}`},
 		{post("abc", "User-Agent", "curl"), "headers", `{"content-type":["application/octet-stream"],"user-agent":["curl"]}`},
 	} {

@@ -64,7 +64,7 @@ func (p Permit) Left() time.Duration { return p.SendBy.Sub(p.Now()) }
 // Check is called just before the first byte is written.
 func (p Permit) Check() error {
 	if p.Left() < 0 {
-		return Errorf(ErrNotSent, "not sent: the deadline for sending passed")
+		return Errorf(ErrNotSent, "the deadline for sending passed")
 	}
 	return nil
 }
