@@ -102,28 +102,24 @@ func (l *loader) checkUsage(compiler *ast.Compiler, used *usage) {
 	if len(used.overrides) > 0 {
 		return
 	}
-	for _, term := range used.inputRefs {
-		ref := term.Value.(ast.Ref)
-		l.checkField(term, 1, inputFields)
-		if len(ref) > 1 && ref[1].Value == ast.String("target") {
-			l.checkField(term, 2, targetFields)
+	for _, rule := range rulesOf(compiler.Modules) {
+		if used.rules[rule] {
+			l.checkInput(rule)
 		}
 	}
 	for _, term := range used.dataRefs {
 		if ref := term.Value.(ast.Ref); len(ref) > 1 && !computed(ref[1]) && l.data.Get(ref[1]) == nil {
-			l.report(term.Location, "%s is defined by no rule and by no data.json or data.yaml", ref.ConstantPrefix())
+			l.report(term.Location, "%s is defined by no rule and by no data.json or data.yaml%s", ref.ConstantPrefix(), libHint(ref.String()))
 		}
 	}
 }
 
-func (l *loader) checkField(term *ast.Term, step int, known []string) {
-	ref := term.Value.(ast.Ref)
-	if step >= len(ref) {
-		return
+// libHint helps someone who copied a rule, but not the helpers that it calls.
+func libHint(name string) string {
+	if !strings.HasPrefix(strings.TrimPrefix(name, "data."), "lib.") {
+		return ""
 	}
-	if name, ok := ref[step].Value.(ast.String); ok && !slices.Contains(known, string(name)) {
-		l.report(term.Location, "%s does not exist; %s", ref[:step+1], suggest.Hint(string(name), known))
-	}
+	return `; helpers need "import data.lib" and must be in lib.rego, which "countersign init" writes`
 }
 
 // givesVerdict reports whether a rule's author probably meant it to decide.

@@ -8,11 +8,6 @@ import (
 	"github.com/countersign-dev/countersign/envelope"
 )
 
-var (
-	inputFields  = []string{"task_id", "actor", "acting_surface", "operation", "target", "arguments"}
-	targetFields = []string{"name", "address", "labels", "credential", "user", "trust"}
-)
-
 // A selection is the part of a document that the policy can read. Leaving the
 // rest out of the input changes no result, and spares building it.
 type selection struct {

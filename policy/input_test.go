@@ -28,19 +28,19 @@ var readers = []string{
 	`deny contains $"value {P}"`,
 	`deny contains "every" if every x in P { x != Q }`,
 	`deny contains json.marshal(path) if walk(P, [path, _])`,
-	`deny contains json.marshal(object.get(input, ["arguments", "a"], 0))`,
-	`deny contains json.marshal(input[k].a) if k := "arguments"`,
+	`deny contains json.marshal(object.get(input, ["arguments", "json", "a"], 0))`,
+	`deny contains json.marshal(input[k].json.a) if k := "arguments"`,
 	`deny contains json.marshal(input.target.labels) if P`,
 	`deny contains input.target.labels.env if P`,
-	"import input.arguments.a as alias\ndeny contains json.marshal(alias.b)",
+	"import input.arguments.json.a as alias\ndeny contains json.marshal(alias.b)",
 	"f(x) := x.a\ndeny contains json.marshal(f(P))",
-	"r := P if { Q } else := input.arguments.b\ndeny contains json.marshal(r)",
+	"r := P if { Q } else := input.arguments.json.b\ndeny contains json.marshal(r)",
 	"s := P\nr := 1 if { Q } else := s\ndeny contains json.marshal(r)",
 	"r[P].x := Q\ndeny contains $\"{r}\"",
 	"r[P] contains Q\ndeny contains $\"{r}\"",
-	"r := P\ndeny contains x if { x := json.marshal(r) with input.arguments.a as Q }",
-	"r := P\ndeny contains x if { x := json.marshal(r) with input.arguments.a.b as 1 }",
-	"r := P\ndeny contains x if { x := json.marshal(r) with input as {\"arguments\": Q} }",
+	"r := P\ndeny contains x if { x := json.marshal(r) with input.arguments.json.a as Q }",
+	"r := P\ndeny contains x if { x := json.marshal(r) with input.arguments.json.a.b as 1 }",
+	"r := P\ndeny contains x if { x := json.marshal(r) with input as {\"arguments\": {\"json\": Q}} }",
 	"f(_) := 1\ng(_) := P\ndeny contains x if { x := json.marshal(f(1)) with f as g }",
 }
 
@@ -49,7 +49,7 @@ type generator struct{ *rand.Rand }
 func (g generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
 
 func (g generator) path() string {
-	path := "input.arguments"
+	path := "input.arguments.json"
 	for range 1 + g.IntN(3) {
 		path += g.pick(".a", ".a", ".a", ".b", ".b", `["0"]`, "[0]")
 	}
@@ -90,7 +90,7 @@ func TestSelectingInputChangesNoDecision(t *testing.T) {
 			complete := *selective
 			complete.reads = everything
 			for range 30 {
-				d := draft(g.object(4))
+				d := draft(`{"json":` + g.object(4) + "}")
 				got, want := selective.Decide(t.Context(), d), complete.Decide(t.Context(), d)
 				if !reflect.DeepEqual(got, want) {
 					t.Fatalf("%s\non %s\ngot  %+v\nwant %+v", rules, d.View, got, want)

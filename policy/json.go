@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"sync"
 
@@ -12,10 +13,18 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 )
 
+// mostTerms bounds the memory of one decision. A term takes over a hundred bytes,
+// and a payload can hold one in every two.
+const mostTerms = 300_000
+
+var errTooManyTerms = fmt.Errorf("the rules read more than %d names and values of this request; send less in one action", mostTerms)
+
 // A parser builds OPA's values straight from JSON, keeping numbers as written.
 type parser struct {
 	source  bytes.Buffer
 	decoder jsontext.Decoder
+	// room is how many more terms may be built.
+	room int
 }
 
 var parsers = sync.Pool{New: func() any { return new(parser) }}
@@ -24,12 +33,13 @@ var parsers = sync.Pool{New: func() any { return new(parser) }}
 func parseView(view jsontext.Value, s *selection) (*ast.Term, error) {
 	p := parsers.Get().(*parser)
 	defer parsers.Put(p)
+	p.room = mostTerms
 	// The executor has looked for duplicates; a second search would double the cost.
 	return p.parse(view, s, jsontext.AllowDuplicateNames(true))
 }
 
 func parseJSON(text []byte) (ast.Value, error) {
-	term, err := new(parser).parse(text, everything, jsontext.AllowDuplicateNames(false))
+	term, err := (&parser{room: math.MaxInt}).parse(text, everything, jsontext.AllowDuplicateNames(false))
 	if err != nil {
 		return nil, err
 	}
@@ -57,6 +67,9 @@ func (p *parser) parse(text []byte, s *selection, options jsontext.Options) (*as
 }
 
 func (p *parser) value(s *selection) (*ast.Term, error) {
+	if p.room--; p.room < 0 {
+		return nil, errTooManyTerms
+	}
 	switch kind := p.decoder.PeekKind(); {
 	case kind == '{':
 		return p.object(s)
@@ -101,6 +114,7 @@ func (p *parser) object(s *selection) (*ast.Term, error) {
 			}
 			continue
 		}
+		p.room--
 		value, err := p.value(selected)
 		if err != nil {
 			return nil, err

@@ -216,6 +216,9 @@ func (l *loader) reportOPA(file string, err error) {
 		if builtin := ast.BuiltinMap[name]; undefined && builtin != nil && nondeterministic(builtin) {
 			message = name + " is not available: a decision may depend only on the action and the policy, not on the network, the clock or chance"
 		}
+		if undefined {
+			message += libHint(name)
+		}
 		if strings.Contains(message, "keyword is required") {
 			message += `; policies are Rego v1, as in: deny contains "the reason" if { ... }`
 		}

@@ -59,6 +59,30 @@ func TestBadRulesFailAtLoad(t *testing.T) {
 		{`deny contains "r" if input.argument.method`, `did you mean "arguments"`},
 		{`deny contains "r" if input.target.label.env`, `did you mean "labels"`},
 		{`deny contains "r" if input.actor in data.blocked`, "data.blocked is defined by no rule"},
+		{`deny contains "r" if input.arguments.metod == "PUT"`, `did you mean "method"`},
+		{`deny contains "r" if input.arguments.body.amount > 5000`, `input.arguments.json`},
+		{`deny contains "r" if input.arguments.headers["X-Force"]`, `write "x-force"`},
+		{`deny contains "r" if { h := input.arguments.headers; h["X-Force"] }`, `write "x-force"`},
+		{`deny contains "r" if input.arguments.query.force == "true"`, `write "value" in it`},
+		{`deny contains "r" if input.arguments.query.force != "true"`, `array of strings`},
+		{`deny contains "r" if input.arguments.query.force == [true]`, `array of strings`},
+		{`deny contains "r" if input.arguments.form.amount > 5000`, `lib.form_number`},
+		{`deny contains "r" if input.arguments.form.amount[0] > 5000`, `compare it with a string`},
+		{`deny contains "r" if input.arguments.query.force in {"1", "true"}`, `array of strings`},
+		{`deny contains "r" if "force" in input.arguments.query`, `look up a name`},
+		{`deny contains "r" if "admin" in input.arguments.path`, `contains`},
+		{`deny contains "r" if input.actor.name == "x"`, `input.actor is a string`},
+		{`deny contains "r" if input.arguments.segments.id`, `is an array of strings`},
+		{`deny contains "r" if input.target.labels.live == true`, `compare it with a string`},
+		{`deny contains "r" if [input.actor, input.arguments.method] == ["bot", "put"]`, `write "PUT"`},
+		{`deny contains "r" if [input.actr, 1] == ["bot", 1]`, `did you mean "actor"`},
+		{`deny contains "r" if count([1 | input.arguments.graphql.field[_]]) > 0`, `did you mean "fields"`},
+		{`deny contains "r" if every s in input.arguments.segmnts { s }`, `did you mean "segments"`},
+		{`deny contains "r" if data.lib.is_id(input.actor)`, `"countersign init" writes`},
+		{`deny contains "r" if lib.is_id(input.actor)`, `import data.lib`},
+		{`deny contains "r" if input.actor in data.lib.admins`, `"countersign init" writes`},
+		{`summary := $"by {input.actr}"`, `did you mean "actor"`},
+		{`deny contains input.actr`, `did you mean "actor"`},
 		{`deny contains "r" if upper(1)`, "invalid argument"},
 		{`deny contains "r" if nothing`, "nothing"},
 		{`deny contains "r" if )`, "unexpected"},
@@ -66,6 +90,22 @@ func TestBadRulesFailAtLoad(t *testing.T) {
 		t.Run(c.rule, func(t *testing.T) {
 			wantRefusal(t, write(t, t.TempDir(), files{"p.rego": header + c.rule}), "p.rego:2: ", c.want)
 		})
+	}
+}
+
+func TestSoundUsesOfInputLoadAndMatch(t *testing.T) {
+	d := draft(`{"method":"POST","path":"/v1/refunds","segments":["v1","refunds"],"headers":{"x-force":["1"]},"query":{"Force":["true"]},
+		"doubts":["key_case"],"body":{"length":9},"json":{"Amount":1},"json_lines":[{"a":1}]}`)
+	for _, claim := range []string{
+		`[input.target.name, input.arguments.method, input.arguments.path] == ["payments", "POST", "/v1/refunds"]`,
+		`input.arguments.query.Force == ["true"]`, `"true" in input.arguments.query.Force`, `input.arguments.headers["x-force"][_] == "1"`,
+		`["v1", _] = input.arguments.segments`, `input.arguments.body.length < 10`, `input.actor != null`, `"key_case" in input.arguments.doubts`,
+		`input.arguments.json.Amount in {1, "1"}`, `input.arguments.json_lines[0].a == 1`, `input.arguments.method in ["POST"]`,
+		`some name, values in input.arguments.query; values[0] == "true"; name == "Force"`, `input.target[_] == "payments"`, `"prod" in input.target.labels`,
+	} {
+		if got := loadRules(t, `deny contains "r" if { `+claim+` }`).Decide(t.Context(), d); got.Verdict != Deny || got.Err != nil {
+			t.Errorf("%s: %+v", claim, got)
+		}
 	}
 }
 

@@ -86,7 +86,7 @@ func wantFailure(t *testing.T, got Decision, want string) {
 }
 
 func TestFailuresDeny(t *testing.T) {
-	const v = "input.arguments.v"
+	const v = "input.arguments.json"
 	for _, c := range []struct{ rules, value, want string }{
 		{`deny contains "d" if to_number(` + v + `) > 1`, `"many"`, "evaluated: p.rego:2"},
 		{`deny contains "d" if regex.match(` + v + `, "")`, `"(` + strings.Repeat("x", 1e5) + `"`, "regex.match"},
@@ -94,10 +94,10 @@ func TestFailuresDeny(t *testing.T) {
 		{`deny contains "d" if to_number(` + v + `) > 1`, `"1e-99999999"`, "to_number"},
 		{`deny contains "d" if to_number(` + v + `) + 1 > 1`, `"0.` + strings.Repeat("1", 1e7) + `"`, "p.rego:2: eval_builtin_error: to_number: more than 400"},
 		{`deny contains "d" if json.unmarshal(` + v + `) > 1`, `"1e999999999"`, "too big"},
-		{`deny contains "d" if ` + v + ` > 1`, `1e999999999`, "the number at /v"},
-		{`deny contains "d" if ` + v + ` > 1`, `-1E-999999999`, "the number at /v"},
-		{`deny contains "d" if ` + v + ` > 1`, `1e99999999999999999999`, "the number at /v"},
-		{`deny contains "d" if sum(` + v + `) > 1`, `[1,` + strings.Repeat("9", 1e6) + `]`, "the number at /v/1"},
+		{`deny contains "d" if ` + v + ` > 1`, `1e999999999`, "the number at /json"},
+		{`deny contains "d" if ` + v + ` > 1`, `-1E-999999999`, "the number at /json"},
+		{`deny contains "d" if ` + v + ` > 1`, `1e99999999999999999999`, "the number at /json"},
+		{`deny contains "d" if sum(` + v + `) > 1`, `[1,` + strings.Repeat("9", 1e6) + `]`, "the number at /json/1"},
 		{`deny contains "d" if ` + v, `[1,`, "input.arguments"},
 		{`deny contains "d" if ` + v, `1} {`, "text follows"},
 		{"summary := \"a\"\nsummary := " + v, `"b"`, "conflicting values"},
@@ -117,8 +117,19 @@ func TestFailuresDeny(t *testing.T) {
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			p := loadRules(t, c.rules+"\nallow contains \"a\"")
-			wantFailure(t, p.Decide(t.Context(), draft(`{"v":`+c.value+`}`)), c.want)
+			wantFailure(t, p.Decide(t.Context(), draft(`{"json":`+c.value+`}`)), c.want)
 		})
+	}
+}
+
+func TestOnlyWhatIsBuiltCountsTowardTheLimit(t *testing.T) {
+	p := loadRules(t, `allow contains "a" if input.arguments.json.amount`)
+	list := func(objects int) string { return "[" + strings.Repeat(`{"a":0},`, objects) + "0]" }
+	wantFailure(t, p.Decide(t.Context(), draft(refundView(`{"amount":`+list(mostTerms/3)+`}`))), "more than 300000 names and values")
+	for _, body := range []string{`{"amount":` + list(mostTerms/3-10) + `}`, `{"amount":1,"other":` + list(mostTerms) + `}`} {
+		if got := p.Decide(t.Context(), draft(refundView(body))); got.Verdict != Allow {
+			t.Errorf("%.20s: %+v", body, got)
+		}
 	}
 }
 
@@ -159,22 +170,22 @@ func TestNumbersAreExact(t *testing.T) {
 		`sprintf("%v", [a.float]) == "9.007199254740992e+15"`,
 	} {
 		p := loadFiles(t, files{
-			"p.rego":    header + "import input.arguments as a\nallow contains \"holds\" if " + claim,
+			"p.rego":    header + "import input.arguments.json as a\nallow contains \"holds\" if " + claim,
 			"data.json": `{"json_ids": [9007199254740993]}`,
 			"data.yaml": `yaml_ids: [9007199254740993]`,
 		})
-		if got := p.Decide(t.Context(), draft(view)); got.Verdict != Allow {
+		if got := p.Decide(t.Context(), draft(refundView(view))); got.Verdict != Allow {
 			t.Errorf("%s: %+v", claim, got)
 		}
 	}
 }
 
 func TestRuleIndexKeepsNumbersApart(t *testing.T) {
-	p := loadRules(t, `allow contains "even" if input.arguments.id == 9007199254740992
-		allow contains "odd" if input.arguments.id == 9007199254740993
-		allow contains "hundred" if input.arguments.id == 100`)
+	p := loadRules(t, `allow contains "even" if input.arguments.json.id == 9007199254740992
+		allow contains "odd" if input.arguments.json.id == 9007199254740993
+		allow contains "hundred" if input.arguments.json.id == 100`)
 	for id, want := range map[string]string{"9007199254740992": "even", "9007199254740993": "odd", "1e2": "hundred", "100.0": "hundred"} {
-		if got := p.Decide(t.Context(), draft(`{"id":`+id+`}`)); !slices.Equal(got.Reasons, []string{want}) {
+		if got := p.Decide(t.Context(), draft(refundView(`{"id":`+id+`}`))); !slices.Equal(got.Reasons, []string{want}) {
 			t.Errorf("%s: got %+v, want %s", id, got, want)
 		}
 	}
