@@ -28,7 +28,7 @@ func TestExitCodes(t *testing.T) {
 	contains(t, s.run(exitWaiting, "propose", "payments", "POST", "/v1/refunds", "-d", largeRefund, "--wait", "1ms").stderr, id, "proposed before")
 	contains(t, s.run(exitOK, "withdraw", id).stderr, "withdrawn")
 	contains(t, s.run(exitNotRun, "wait", id).stderr, "withdrawn")
-	contains(t, s.run(exitRefused, "wait", "01ARZ3NDEKTSV4RRFFQ69G5FAV").stderr, "does not show that the action did not run")
+	contains(t, s.run(exitRefused, "wait", someID).stderr, "does not show that the action did not run")
 
 	s.received(smallRefund, "")
 	contains(t, s.run(exitNotRun, "propose", "payments", "GET", "/v1/balance").stderr, "failed", "not sent")
@@ -61,15 +61,23 @@ func TestBodiesKeepTheirBytes(t *testing.T) {
 	})
 	s.write("policy/all.rego", "package countersign\n\nallow contains \"echo\" if input.arguments.path == \"/echo\"\n")
 	s.serve()
-	for _, body := range []string{"a, b\r\n\n", "\xff\xfe\x1b[2J", `{"id": 9007199254740993}`} {
+	for contentType, body := range map[string]string{"text/plain": "a, b\r\n\n", "image/png": "\xff\xfe\x1b[2J", "application/json": `{"id": 9007199254740993}`} {
 		s.write("body", body)
 		for _, data := range []string{body, "@body", "@-"} {
-			out := s.reading(body).run(exitOK, "propose", "payments", "POST", "/echo", "-H", "X-Tag: a, b", "-H", "x-tag:c", "-d", data)
+			out := s.reading(body).run(exitOK, "propose", "payments", "POST", "/echo", "-H", "X-Tag: a, b", "-H", "x-tag:c", "-H", "Content-Type: "+contentType, "-d", data)
 			equal(t, out.stdout, `["a, b" "c"] `+body)
 		}
 	}
 	s.write("arguments.json", `{"method": "POST", "path": "/echo", "body": "raw"}`+"\n")
 	equal(t, s.run(exitOK, "propose", "payments", "--arguments", "@arguments.json").stdout, "[] raw")
+}
+
+func TestTextGoesAsAFormAndAHeldActionSaysWhy(t *testing.T) {
+	s := siteFor(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Content-Type")) }).serve()
+	propose := []string{"propose", "payments", "POST", "/v1/refunds", "--wait", "0", "-d", "charge=ch_1&amount=100"}
+	equal(t, s.run(exitOK, propose...).stdout, "application/x-www-form-urlencoded")
+	contains(t, s.run(exitWaiting, append(propose, "-H", "Content-Type: text/plain")...).stderr,
+		"held for 1 of group default: large or full refund", `warning: The body looks like a form but is sent as "text/plain"`)
 }
 
 func TestAKeyReturnsTheSameAction(t *testing.T) {

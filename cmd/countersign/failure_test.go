@@ -22,7 +22,8 @@ func TestErrorsSayWhatToDoNext(t *testing.T) {
 		{"list --token secret", "unknown flag --token", "countersign list --help"},
 		{"list --state pendng", `did you mean "pending"`, "--all"},
 		{"list --token-file missing", "missing", "--token-file"},
-		{"wait ID --timeout=-1s", "negative", "0"},
+		{"show 01ARZ3ND", "is incomplete", "countersign show --help"},
+		{"wait " + someID + " --timeout=-1s", "negative", "0"},
 		{"propose payments GET", "METHOD and a PATH", "countersign propose payments GET /"},
 		{"propose payments GET / -H nocolon", "no colon", "'name: value'"},
 		{"propose payments GET /\xff", "not valid UTF-8", "body"},
@@ -51,7 +52,7 @@ func TestServeListsEveryFaultOfAConfig(t *testing.T) {
 
 func TestASidecarThatIsNotRunning(t *testing.T) {
 	s := initSite(newShell(t), testtools.FreeAddress(t))
-	for _, args := range [][]string{{"list"}, {"propose", "payments", "GET", "/"}, {"wait", "ID", "--timeout", "0"}} {
+	for _, args := range [][]string{{"list"}, {"propose", "payments", "GET", "/"}, {"wait", someID, "--timeout", "0"}} {
 		contains(t, s.run(exitError, args...).stderr, "cannot reach the sidecar", "countersign serve")
 	}
 }
@@ -81,7 +82,7 @@ func TestAConfigsTokenStaysWithItsSidecar(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the other server got %s", r.URL) }))
 	defer other.Close()
 	contains(t, s.run(exitRefused, "list", "--url", other.URL).stderr, "are not sent to "+other.URL, "--token-file")
-	contains(t, s.with("COUNTERSIGN_URL="+other.URL).run(exitRefused, "wait", "ID", "--as", "my-agent").stderr, "are not sent to")
+	contains(t, s.with("COUNTERSIGN_URL="+other.URL).run(exitRefused, "wait", someID, "--as", "my-agent").stderr, "are not sent to")
 }
 
 func TestVersionAndHelp(t *testing.T) {

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -38,7 +40,7 @@ func (c *listCmd) Run(ctx context.Context, u *ui) error {
 		return p.explain(err)
 	}
 	p.warnOfPolicy(ctx, u)
-	if err := u.print(listing, table(listing.Actions, time.Now())); err != nil || u.json {
+	if err := u.print(listing, table(listing, time.Now())); err != nil || u.json {
 		return err
 	}
 	switch {
@@ -46,7 +48,7 @@ func (c *listCmd) Run(ctx context.Context, u *ui) error {
 		u.note("These are the newest %d; --limit 0 lists all.", len(listing.Actions))
 	case len(listing.Actions) > 0:
 	case c.All || len(c.State) > 0:
-		u.note("There are no such actions that you may see.")
+		u.note("There are no such actions that you may see. Only members of the groups %s and %s see them all.", approvers.Auditors, approvers.Operators)
 	default:
 		u.note("Nothing waits for a decision; --all lists the other actions.")
 	}
@@ -81,7 +83,7 @@ func (p *person) list(ctx context.Context, limit uint, states []record.State) (*
 		if err != nil {
 			return nil, err
 		}
-		all.Actions, all.Before = append(all.Actions, page.Actions...), page.Before
+		all.Actions, all.Before, all.Person = append(all.Actions, page.Actions...), page.Before, page.Person
 		if all.Before == "" || limit > 0 && uint(len(all.Actions)) >= limit {
 			return all, nil
 		}
@@ -100,15 +102,15 @@ func (p *person) warnOfPolicy(ctx context.Context, u *ui) {
 	}
 }
 
-func table(actions []wire.Listed, now time.Time) string {
-	if len(actions) == 0 {
+func table(listing *wire.Listing, now time.Time) string {
+	if len(listing.Actions) == 0 {
 		return ""
 	}
 	var out strings.Builder
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(columns, "ID\tDIGEST\tSTATE\tAGE\tAGENT\tTARGET\tACTION")
-	for _, a := range actions {
-		cells := []string{a.ID, a.Digest.Short(), string(a.State), age(now.Sub(a.CreatedAt.Time())), a.Agent, a.Target, shorten(a.Headline)}
+	fmt.Fprintln(columns, "ID\tDIGEST\tSTATE\tVOTES\tAGE\tAGENT\tTARGET\tACTION")
+	for _, a := range listing.Actions {
+		cells := []string{a.ID, a.Digest.Short(), string(a.State), votes(a.Needs, listing.Person), age(now.Sub(a.CreatedAt.Time())), a.Agent, a.Target, shorten(a.Headline)}
 		for i, cell := range cells {
 			cells[i] = approvers.VisibleLine(cell)
 		}
@@ -116,6 +118,19 @@ func table(actions []wire.Listed, now time.Time) string {
 	}
 	columns.Flush()
 	return out.String()
+}
+
+// votes reads "finance 1/2 (you), security 0/1".
+func votes(needs approvers.Tally, caller string) string {
+	var parts []string
+	for _, need := range needs {
+		part := fmt.Sprintf("%s %d/%d", need.Group, len(need.Approved), need.Quorum)
+		if slices.Contains(need.Approved, caller) {
+			part += " (you)"
+		}
+		parts = append(parts, part)
+	}
+	return cmp.Or(strings.Join(parts, ", "), "-")
 }
 
 func shorten(headline string) string {

@@ -83,10 +83,26 @@ func TestAQuorumOfTwo(t *testing.T) {
 	contains(t, s.run(exitRefused, "approve", id).stderr, "dana, lee", "--as NAME")
 	contains(t, s.run(exitRefused, "approve", id, "--as", "dna").stderr, `did you mean "dana"`)
 	contains(t, s.run(exitOK, "approve", id, "--as", "dana").stdout, ").\nWaiting for 1 of group default")
-	contains(t, s.run(exitRefused, "approve", id, "--as", "dana").stderr, "already approved")
+	again := s.run(exitRefused, "approve", id, "--as", "dana")
+	contains(t, again.stderr, "already approved")
+	equal(t, again.stdout, "")
+	contains(t, s.run(exitOK, "list", "--as", "dana").stdout, "default 1/2 (you)")
 	s.typed(find(t, `countersign approve .* --as lee`, s.run(exitOK, "show", id, "--as", "lee").stdout)).exits(exitOK)
 	s.run(exitOK, "wait", id)
 	s.received(largeRefund)
+}
+
+func TestAnExcludedOwnerIsNotAskedToApprove(t *testing.T) {
+	s := sampleSite(t)
+	s.write("lee.token", "lee-lee-lee-lee-lee\n")
+	s.edit("countersign.yaml", "people:\n", "people:\n  lee: {token: \"file:lee.token\"}\n").edit("countersign.yaml", "- dana\n", "- dana\n      - lee\n")
+	s.edit("policy/policy.rego", `ask contains {"reason"`, `ask contains {"exclude_owner": true, "reason"`).serve()
+	contains(t, s.run(exitOK, "list", "--all", "--as", "lee").stderr, "auditors and operators")
+	id := s.hold(largeRefund).ID
+	refused := s.run(exitRefused, "approve", id, "--as", "dana")
+	contains(t, refused.stderr, "owner does not count", "countersign deny "+id)
+	equal(t, refused.stdout, "")
+	s.run(exitOK, "deny", id, "--as", "dana")
 }
 
 func TestListFollowsPages(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
@@ -25,7 +26,7 @@ type proposeCmd struct {
 	Path   string `arg:"" optional:"" help:"The path, with its query."`
 
 	Header    []string      `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header to send. May be repeated."`
-	Data      string        `short:"d" placeholder:"BODY" help:"The body, byte for byte: text, @FILE, or @- for stdin."`
+	Data      string        `short:"d" placeholder:"BODY" help:"The body, byte for byte: text, @FILE, or @- for stdin. Without a content-type, text that is not JSON goes as a form."`
 	Arguments string        `placeholder:"JSON" help:"The raw arguments, in place of method and path: JSON, @FILE or @-."`
 	Task      string        `env:"COUNTERSIGN_TASK" placeholder:"ID" help:"The task that the action is part of; by default cli."`
 	Reason    string        `placeholder:"TEXT" help:"Why, for the approvers to read."`
@@ -63,10 +64,29 @@ func (c *proposeCmd) Run(ctx context.Context, u *ui) error {
 	if err != nil {
 		return err
 	}
-	if action.State == record.Pending && isTerminal(os.Stderr) && !u.json {
-		u.note("A person reviews it with: %s", c.configFlag.command("show", action.ID))
+	if action.State == record.Pending && !u.json {
+		noteWhyHeld(u, action)
+		if isTerminal(os.Stderr) {
+			u.note("A person reviews it with: %s", c.configFlag.command("show", action.ID))
+		}
 	}
 	return a.follow(ctx, u, action, time.Now().Add(c.Wait))
+}
+
+func noteWhyHeld(u *ui, action *wire.Action) {
+	var document struct {
+		Approval envelope.Approval `json:"approval"`
+	}
+	// The outcome is good without it, so a failure here is not reported.
+	if json.Unmarshal(action.Document, &document) != nil {
+		return
+	}
+	for _, ask := range document.Approval.Asks {
+		u.note("held for %d of group %s: %s", ask.Quorum, ask.Group, ask.Reason)
+	}
+	for _, warning := range document.Approval.Warnings {
+		u.note("warning: %s", warning)
+	}
 }
 
 // send does not wait for people, so that the id is known before anything can interrupt the wait.
@@ -122,10 +142,19 @@ func (c *proposeCmd) arguments(ctx context.Context) (jsontext.Value, error) {
 	// In a JSON string a control character takes six bytes, which the sidecar's limit does not allow for.
 	if text := string(body); utf8.Valid(body) && !strings.ContainsFunc(text, isBinary) {
 		arguments.Body = text
+		if arguments.Headers["content-type"] == nil && defaultsToForm(body) {
+			arguments.Headers["content-type"] = []string{"application/x-www-form-urlencoded"}
+		}
 	} else {
 		arguments.BodyBase64 = body
 	}
 	return json.Marshal(arguments)
+}
+
+// defaultsToForm follows curl, but leaves what opens as JSON to the sidecar, which says what is wrong with it.
+func defaultsToForm(body []byte) bool {
+	kind := jsontext.Value(body).Kind()
+	return len(body) > 0 && kind != '{' && kind != '['
 }
 
 func isBinary(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }

@@ -17,6 +17,7 @@ import (
 const (
 	largeRefund = `{"charge":"ch_1","amount":90000}`
 	smallRefund = `{"charge":"ch_1","amount":500}`
+	someID      = "01ARZ3NDEKTSV4RRFFQ69G5FAV"
 	idPattern   = `\b[0-9A-Z]{26}\b`
 )
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,6 +39,11 @@ func (f *voteFlags) vote(ctx context.Context, u *ui, p *person, choice approvers
 		return nil, fail(exitRefused, wire.NotPending, "see its history with: "+p.command("show", review.ID),
 			"action %s takes no more votes: %s", review.ID, review.Card.Status).about(&review.Action)
 	}
+	if choice == approvers.Approve {
+		if err := p.checkApprovalCounts(review); err != nil {
+			return nil, err
+		}
+	}
 	if f.Digest != nil {
 		err = p.matchDigest(*f.Digest, review)
 	} else {
@@ -54,6 +60,21 @@ func (f *voteFlags) vote(ctx context.Context, u *ui, p *person, choice approvers
 		return nil, fail(exitError, codeNoAnswer, "find out with: "+p.command("show", review.ID), "your vote may have been counted: %v", cause(err))
 	}
 	return voted, p.explain(err)
+}
+
+// checkApprovalCounts spares a person reading a card in vain. The sidecar has the last word.
+func (p *person) checkApprovalCounts(review *wire.Review) error {
+	name, needs := review.Person, review.Card.Needs
+	hint := "someone else must approve it; you can still deny it with: " + p.voteCommand(approvers.Deny, review)
+	switch {
+	case name == "":
+	case slices.ContainsFunc(review.Card.Votes, func(v approvers.Vote) bool { return v.Person == name }):
+		return fail(exitRefused, wire.AlreadyVoted, hint, "%s has already approved action %s, which still needs %s", name, review.ID, needs.Missing()).about(&review.Action)
+	case slices.ContainsFunc(needs, func(n approvers.Need) bool { return n.Excluded == name }) &&
+		!slices.ContainsFunc(needs, func(n approvers.Need) bool { return slices.Contains(n.Eligible, name) }):
+		return fail(exitRefused, wire.Forbidden, hint, "the vote of %s would not count: %v", name, approvers.ErrOwner).about(&review.Action)
+	}
+	return nil
 }
 
 func (p *person) matchDigest(given string, review *wire.Review) error {
