@@ -62,6 +62,7 @@ func (c *Card) Facts() []Field {
 	add("Local to", c.Home)
 	add("Credential", c.Target.Credential)
 	add("Pinned to", c.Target.Trust)
+	add("Accepted doubts", c.Target.AcceptDoubts)
 	for _, need := range c.Needs {
 		add("Asked because", strings.Join(need.Reasons, "; "))
 		eligible := need.Eligible
