@@ -3,8 +3,6 @@ package slack
 import (
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	slackapi "github.com/slack-go/slack"
 
@@ -75,10 +73,9 @@ func sentence(clause string) string {
 	if clause == "" {
 		return ""
 	}
-	first, size := utf8.DecodeRuneInString(clause)
 	// A clause may begin with a person's name, which must stay as it is written.
 	if word, _, _ := strings.Cut(clause, " "); slices.Contains([]string{"action", "the", "your"}, word) {
-		clause = string(unicode.ToUpper(first)) + clause[size:]
+		clause = strings.ToUpper(clause[:1]) + clause[1:]
 	}
 	return strings.TrimSuffix(clause, ".") + "."
 }

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	slackapi "github.com/slack-go/slack"
+
+	"github.com/countersign-dev/countersign/approvers"
 )
 
 // A Level says how much a finding matters.
@@ -58,8 +60,10 @@ func (a *App) Check(ctx context.Context) []Finding {
 	for _, name := range slices.Sorted(maps.Keys(a.config.Groups)) {
 		group := a.config.Groups[name]
 		if group.Channel == "" {
-			c.add("Slack channel of group "+name, Warning, "there is none, so an action that asks this group is undeliverable",
-				"set groups."+name+".channel, unless policy never asks this group")
+			if name != approvers.Auditors && name != approvers.Operators {
+				c.add("Slack channel of group "+name, Warning, "there is none, so an action that asks this group is undeliverable",
+					"set groups."+name+".channel, unless policy never asks this group")
+			}
 			continue
 		}
 		if !channels[group.Channel] {

@@ -167,7 +167,7 @@ func (a *App) tell(ctx context.Context, c *click, view string, reply answer) err
 	if reply.view != nil {
 		reply = tryAgain("Slack did not show the window.")
 	}
-	if c.responseURL != "" && a.api.respond(ctx, c.responseURL, reply.message()) == nil {
+	if a.api.respond(ctx, c.responseURL, privately, reply.message()) == nil {
 		return nil
 	}
 	return a.api.postEphemeral(ctx, c.message.Channel, c.user, reply.message())
@@ -194,6 +194,10 @@ func (a *App) redrawCopy(ctx context.Context, c *click) {
 		previous := drawn
 		if drawn = fingerprint(encode(m)); drawn == previous {
 			return
+		}
+		// The response URL does not spend the allowance of updates that all replicas share.
+		if a.api.respond(ctx, c.responseURL, inPlace, m) == nil {
+			continue
 		}
 		if err := a.api.update(ctx, c.message, m); err != nil {
 			a.log.Warn("could not redraw a copy of a card in Slack", "action", c.id, "error", err)

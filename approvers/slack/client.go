@@ -144,8 +144,18 @@ func (c *client) postEphemeral(ctx context.Context, channel, user string, m mess
 	return err
 }
 
-// respond shows a message to the person whose click brought responseURL.
-func (c *client) respond(ctx context.Context, responseURL string, m message) error {
+// A manner says what becomes of a message that is sent to a click's response URL.
+type manner struct {
+	Type    string `json:"response_type"`
+	Replace bool   `json:"replace_original"`
+}
+
+var (
+	privately = manner{Type: slackapi.ResponseTypeEphemeral}
+	inPlace   = manner{Type: slackapi.ResponseTypeInChannel, Replace: true}
+)
+
+func (c *client) respond(ctx context.Context, responseURL string, how manner, m message) error {
 	const method = "response_url"
 	if !c.isSlack(responseURL) {
 		return &failure{method: method, reason: "not an address of Slack's", kind: refused}
@@ -153,13 +163,12 @@ func (c *client) respond(ctx context.Context, responseURL string, m message) err
 	// slack-go's message for this address cannot turn mrkdwn off.
 	body, err := json.Marshal(struct {
 		message
-		ResponseType    string `json:"response_type"`
-		ReplaceOriginal bool   `json:"replace_original"`
-		Markdown        bool   `json:"mrkdwn"`
-		Parse           string `json:"parse"`
-		UnfurlLinks     bool   `json:"unfurl_links"`
-		UnfurlMedia     bool   `json:"unfurl_media"`
-	}{message: m, ResponseType: slackapi.ResponseTypeEphemeral, Parse: "none"})
+		manner
+		Markdown    bool   `json:"mrkdwn"`
+		Parse       string `json:"parse"`
+		UnfurlLinks bool   `json:"unfurl_links"`
+		UnfurlMedia bool   `json:"unfurl_media"`
+	}{message: m, manner: how, Parse: "none"})
 	if err != nil {
 		return c.classify(method, err)
 	}

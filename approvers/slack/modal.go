@@ -9,9 +9,8 @@ import (
 )
 
 const (
-	reasonInput = "reason"
-	// In characters; at four bytes each it is within what the gate takes for a comment.
-	longestReason = 500
+	reasonInput   = "reason"
+	longestReason = 1000
 )
 
 // A bookmark is what a modal remembers. Slack keeps it out of the person's reach.
