@@ -219,14 +219,14 @@ func TestAReasonSurvivesAFailureAndReachesTheDesk(t *testing.T) {
 		id, m := w.post()
 		w.click(dana, m, "Deny with reason")
 		w.slack.Fail("users.info", slacktest.Failure{Error: "internal_error"})
-		w.must(w.slack.Submit(dana, w.view(dana), "Deny", "wrong order"))
+		w.must(w.slack.Submit(dana, w.danasView(), "Deny", "wrong order"))
 		w.settle()
-		contains(t, w.view(dana).Text, "click again")
+		contains(t, w.danasView().Text, "click again")
 		documents := w.slack.Documents()
 		contains(t, string(documents[len(documents)-1].View), "wrong order")
-		w.must(w.slack.Submit(dana, w.view(dana), "Deny", "wrong order"))
+		w.must(w.slack.Submit(dana, w.danasView(), "Deny", "wrong order"))
 		w.settle()
-		contains(t, w.view(dana).Text, "Your denial is counted")
+		contains(t, w.danasView().Text, "Your denial is counted")
 		w.must(w.deliver(id).Err)
 		contains(t, w.slack.Message(m.TS).Text, "Denied by dana @"+dana+": wrong order")
 	})
@@ -242,11 +242,11 @@ func TestAModalDoesNotWaitForASlowLedger(t *testing.T) {
 	w.settle()
 
 	_, release = w.stall("Vote")
-	w.must(w.slack.Submit(dana, w.view(dana), "Deny", "no"))
-	contains(t, w.view(dana).Text, "working on it")
+	w.must(w.slack.Submit(dana, w.danasView(), "Deny", "no"))
+	contains(t, w.danasView().Text, "working on it")
 	release()
 	w.settle()
-	contains(t, w.view(dana).Text, "Your denial is counted")
+	contains(t, w.danasView().Text, "Your denial is counted")
 }
 
 func TestAClickOnAForgottenCopyRedrawsIt(t *testing.T) {

@@ -253,11 +253,11 @@ func (w *world) send(interaction slacktest.Interaction) {
 	w.settle()
 }
 
-func (w *world) view(user string) slacktest.View {
+func (w *world) danasView() slacktest.View {
 	w.t.Helper()
-	view, open := w.slack.View(user)
+	view, open := w.slack.View(dana)
 	if !open {
-		w.t.Fatalf("%s has no modal open; they were told %v", user, w.slack.Ephemerals(user))
+		w.t.Fatalf("dana has no modal open, and was told %v", w.slack.Ephemerals(dana))
 	}
 	return view
 }

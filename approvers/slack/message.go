@@ -218,7 +218,7 @@ func fit(items []item, room int, noun string) (lines []line) {
 	room -= countRoom
 	for i, it := range items {
 		share := room/(len(items)-i) - it.lead.size() - textOverhead
-		l := append(it.lead, plain(clip(it.raw, max(share, shortestText)))...)
+		l := slices.Concat(it.lead, plain(clip(it.raw, max(share, shortestText))))
 		if room -= l.size(); room < 0 {
 			return append(lines, plain(fmt.Sprintf("%s and %d more %s", ellipsis, len(items)-i, noun)))
 		}

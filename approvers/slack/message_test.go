@@ -32,7 +32,7 @@ func TestWordsAreLiteral(t *testing.T) {
 	contains(t, posted.Text, markup, markup, markup, markup+"⟨U+202E⟩⟨U+200B⟩⟨U+E0100⟩⟨U+00A0×500⟩⟨U+001B⟩[2J")
 
 	w.click(dana, posted, "Deny with reason")
-	w.must(w.slack.Submit(dana, w.view(dana), "Deny", markup))
+	w.must(w.slack.Submit(dana, w.danasView(), "Deny", markup))
 	w.must(w.deliver(id).Err)
 	w.click(lee, posted, "Approve")
 	for i, m := range append(w.slack.Ephemerals(lee), posted, w.slack.Message(posted.TS)) {
@@ -70,19 +70,19 @@ func TestALongCommandIsReadToItsEndBeforeApprove(t *testing.T) {
 		id, m := w.post(withBody(strings.Repeat("echo a && ", 500) + "reboot"))
 		equal(t, "buttons", m.Labels(), "Review", "Deny", "Deny with reason")
 		w.click(dana, m, "Review")
-		equal(t, "buttons of page 1", w.view(dana).Labels(), "Next", "Deny", "Deny with reason")
-		w.click(dana, w.view(dana), "Next")
-		w.click(dana, w.view(dana), "Previous")
-		contains(t, w.view(dana).Title, "page 1 of 2")
+		equal(t, "buttons of page 1", w.danasView().Labels(), "Next", "Deny", "Deny with reason")
+		w.click(dana, w.danasView(), "Next")
+		w.click(dana, w.danasView(), "Previous")
+		contains(t, w.danasView().Title, "page 1 of 2")
 		// Both clicks of a double click are made on the same page, and must not skip one.
-		first := w.view(dana)
+		first := w.danasView()
 		w.click(dana, first, "Next")
 		w.click(dana, first, "Next")
-		contains(t, w.view(dana).Text, "reboot", "That is all")
+		contains(t, w.danasView().Text, "reboot", "That is all")
 		w.wantVotes(id, 0)
-		w.click(dana, w.view(dana), "Approve")
+		w.click(dana, w.danasView(), "Approve")
 		w.wantVotes(id, 1)
-		contains(t, w.view(dana).Text, "Your approval is counted")
+		contains(t, w.danasView().Text, "Your approval is counted")
 	})
 }
 
@@ -106,10 +106,10 @@ func TestApproveIsRefusedWhereItShouldNotExist(t *testing.T) {
 
 	id, m := w.post(withBody(strings.Repeat("x", 20_000)))
 	w.click(dana, m, "Review")
-	click := w.newClick(dana, w.view(dana), "Next")
+	click := w.newClick(dana, w.danasView(), "Next")
 	click.Button.ActionID = string(approve)
 	w.send(click)
-	contains(t, w.view(dana).Text, "only where all of it has been shown")
+	contains(t, w.danasView().Text, "only where all of it has been shown")
 	w.wantVotes(id, 0)
 }
 

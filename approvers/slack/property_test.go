@@ -92,8 +92,8 @@ func (w *world) readToApprove(m slacktest.Message) (text string, where form) {
 		return "", inFile
 	}
 	defer w.slack.CloseViews(dana)
-	for w.click(dana, m, "Review"); ; w.click(dana, w.view(dana), "Next") {
-		view := w.view(dana)
+	for w.click(dana, m, "Review"); ; w.click(dana, w.danasView(), "Next") {
+		view := w.danasView()
 		page := view.Text[:max(strings.LastIndex(view.Text, "The action continues"), strings.LastIndex(view.Text, "That is all"))]
 		// Nobody can see white space at the edge of a page.
 		text += strings.TrimSpace(continuation.ReplaceAllString(page, ""))
@@ -170,9 +170,9 @@ func FuzzParseClick(f *testing.F) {
 	_, m := w.post(withBody(strings.Repeat("x", 9000)))
 	f.Add([]byte(w.newClick(dana, m, "Deny").Payload()))
 	w.click(dana, m, "Review")
-	f.Add([]byte(w.newClick(dana, w.view(dana), "Next").Payload()))
-	w.click(dana, w.view(dana), "Deny with reason")
-	submission, err := w.slack.NewSubmission(dana, w.view(dana), "Deny", "no")
+	f.Add([]byte(w.newClick(dana, w.danasView(), "Next").Payload()))
+	w.click(dana, w.danasView(), "Deny with reason")
+	submission, err := w.slack.NewSubmission(dana, w.danasView(), "Deny", "no")
 	w.must(err)
 	f.Add([]byte(submission.Payload()))
 	f.Add([]byte(`{"type":"block_actions","user":{"id":"U1"},"actions":[{"action_id":"approve","value":"a b","action_ts":"1.2"}]}`))
