@@ -16,6 +16,7 @@ import (
 // A Call is one request of the app.
 type Call struct {
 	Method string
+	At     time.Time
 	// Args are its arguments less the token; those that are not strings, as JSON.
 	Args map[string]string
 	// Error is Slack's error code, "http_500" or the like, "reply_lost", or empty.
@@ -94,7 +95,7 @@ func (s *Server) serveAPI(w http.ResponseWriter, r *http.Request) {
 
 // answer serves one call, unless a script or a rate says otherwise, and records it.
 func (s *Server) answer(w http.ResponseWriter, name string, args arguments, refusedStatus int, serve func() (object, *refusal)) {
-	call := Call{Method: name, Args: args}
+	call := Call{Method: name, At: s.options.Now(), Args: args}
 	defer func() { s.calls = append(s.calls, call) }()
 
 	failure := cmp.Or(s.scripted(name), s.limited(name, args))
