@@ -27,6 +27,8 @@ type commands struct {
 	Demo    demoCmd    `cmd:"" group:"Setting up" help:"See it work, with no server or account."`
 	Init    initCmd    `cmd:"" group:"Setting up" help:"Write a working config, policy and tokens."`
 	Serve   serveCmd   `cmd:"" group:"Setting up" help:"Run the sidecar."`
+	Slack   slackCmd   `cmd:"" group:"Setting up" help:"Set up the Slack app."`
+	Doctor  doctorCmd  `cmd:"" group:"Setting up" help:"Check the config, the policy and Slack, and say what to mend."`
 	Version versionCmd `cmd:"" group:"Setting up" help:"Print the version."`
 
 	Propose  proposeCmd  `cmd:"" group:"For agents" help:"Propose an action, and print its result."`

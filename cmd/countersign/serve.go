@@ -23,7 +23,7 @@ func (*serveCmd) Help() string {
 func (c *serveCmd) Run(ctx context.Context, u *ui) error {
 	conf, err := config.Load(c.path())
 	if errors.Is(err, fs.ErrNotExist) {
-		return misuse("name one with --config, or write one with: "+commandLine("init"), "there is no config at %s", c.path())
+		return misuse(noConfigHint(), "there is no config at %s", c.path())
 	} else if err != nil {
 		return err
 	}
@@ -34,6 +34,10 @@ func (c *serveCmd) Run(ctx context.Context, u *ui) error {
 		return err
 	}
 	return s.Run(ctx)
+}
+
+func noConfigHint() string {
+	return "name one with --config, or write one with: " + commandLine("init")
 }
 
 // tuneGC trades memory for fewer collections, unless the operator has chosen.
