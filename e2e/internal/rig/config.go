@@ -16,6 +16,7 @@ type Config struct {
 	Listen      string              `yaml:"listen"`
 	Admin       string              `yaml:"admin"`
 	TrustedKeys []TrustedKey        `yaml:"trusted_keys,omitempty"`
+	Slack       *Slack              `yaml:"slack,omitempty"`
 	Agents      map[string]Identity `yaml:"agents"`
 	People      map[string]Identity `yaml:"people"`
 	Groups      map[string]Group    `yaml:"groups"`
@@ -33,13 +34,17 @@ type TrustedKey struct {
 
 // An Identity is an agent or a person.
 type Identity struct {
-	Token string `yaml:"token"`
+	Token string `yaml:"token,omitempty"`
 	Owner string `yaml:"owner,omitempty"`
+	Slack string `yaml:"slack,omitempty"`
 }
 
 // A Group is a set of people.
 type Group struct {
-	Members []string `yaml:"members"`
+	Members    []string `yaml:"members,omitempty"`
+	Channel    string   `yaml:"channel,omitempty"`
+	SlackGroup string   `yaml:"slack_group,omitempty"`
+	OnCall     string   `yaml:"on_call,omitempty"`
 }
 
 // A Target is one alias.
@@ -80,7 +85,7 @@ func (c *Config) AddAgent(name, owner string) {
 
 // SetGroup sets a group's members, and adds them as people.
 func (c *Config) SetGroup(name string, members ...string) {
-	c.Groups[name] = Group{members}
+	c.Groups[name] = Group{Members: members}
 	for _, member := range members {
 		c.People[member] = Identity{Token: "file:./" + tokenFile(member)}
 	}
@@ -106,6 +111,9 @@ func (c *Config) Write(dir string) error {
 		for name := range identities {
 			err = errors.Join(err, os.WriteFile(filepath.Join(dir, tokenFile(name)), []byte(Token(name)+"\n"), 0o600))
 		}
+	}
+	if c.Slack != nil {
+		err = errors.Join(err, writeSlackSecrets(dir))
 	}
 	return errors.Join(err, os.WriteFile(filepath.Join(dir, ConfigFile), text, 0o600))
 }
