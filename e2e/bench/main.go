@@ -1,4 +1,5 @@
-// Command bench measures the built binary's automatic tier beside a bare reverse proxy.
+// Command bench measures the built binary's automatic tier beside a bare reverse proxy,
+// and the time from a click in the Slack stand-in to the target.
 //   - Both sides get the same load and the same target, in alternating rounds.
 //   - The sidecar has its default settings: nothing is switched off.
 //   - A wrong answer, or a target and a ledger that disagree, fails the run.
@@ -39,7 +40,7 @@ var rows = []row{
 
 type settings struct {
 	duration          time.Duration
-	rounds            int
+	rounds, approvals int
 	only, binary, dir string
 }
 
@@ -47,6 +48,7 @@ func main() {
 	var s settings
 	flag.DurationVar(&s.duration, "duration", time.Second, "length of one round")
 	flag.IntVar(&s.rounds, "rounds", 5, "rounds for each side of each row")
+	flag.IntVar(&s.approvals, "approvals", 300, "clicks to time on each Slack transport")
 	flag.StringVar(&s.only, "only", "", "run only the rows whose name contains this `text`")
 	flag.StringVar(&s.binary, "binary", "", "measure this `file` instead of building one")
 	flag.StringVar(&s.dir, "dir", "", "`folder` on the disk to keep the ledger on (default: bin in the checkout)")
@@ -67,11 +69,12 @@ func main() {
 
 func (s settings) run() error {
 	chosen := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !strings.Contains(r.name, s.only) })
+	clicks := strings.Contains(clickRow, s.only)
 	switch {
-	case len(chosen) == 0:
+	case len(chosen) == 0 && !clicks:
 		return fmt.Errorf("no row's name contains %q", s.only)
-	case s.rounds < 1 || s.duration <= 0:
-		return errors.New("-rounds and -duration must be more than zero")
+	case s.rounds < 1 || s.approvals < 1 || s.duration <= 0:
+		return errors.New("-rounds, -approvals and -duration must be more than zero")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -93,6 +96,9 @@ func (s settings) run() error {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
 	}
+	if clicks {
+		return s.measureClicks(ctx)
+	}
 	return nil
 }
 
@@ -113,7 +119,7 @@ func scratch(parent string) (string, error) {
 
 // measure gives the row new processes, so that no row inherits another's ledger.
 func (s settings) measure(ctx context.Context, r row) error {
-	target, err := startTarget()
+	target, err := startTarget(nil)
 	if err != nil {
 		return err
 	}

@@ -22,38 +22,52 @@ const (
 )
 
 func startSidecar(s settings, t *target) (*side, error) {
-	dir, err := os.MkdirTemp(s.dir, "sidecar-")
+	process, at, err := s.serve(configFor(t))
 	if err != nil {
 		return nil, err
 	}
+	return &side{
+		name: "countersign", process: process, address: at.Agents, success: []byte(`"state":"executed"`), recorded: executedAt(at.Admin),
+		request: func(body string) []byte { return post("/v1/actions", rig.Token(agent), proposalOf(body)) },
+	}, nil
+}
+
+func configFor(t *target) *rig.Config {
 	config := rig.NewConfig("bench")
 	config.AddAgent(agent, "")
 	config.SetGroup("default", auditor)
 	config.SetGroup("auditors", auditor)
 	config.Targets["payments"] = &rig.Target{HTTP: rig.HTTP{URL: t.url(), Auth: rig.Auth{Bearer: "env:PAYMENTS_KEY"}}}
-	if err := errors.Join(config.Write(dir), os.CopyFS(filepath.Join(dir, "policy"), rego.Starter)); err != nil {
-		return nil, err
-	}
-	process, err := rig.Serve(s.binary, dir, "PAYMENTS_KEY=sk_"+rand.Text())
-	if err != nil {
-		return nil, err
-	}
-	at, err := rig.Ready(process)
-	if err != nil {
-		process.Kill()
-		return nil, err
-	}
-	return &side{
-		name: "countersign", process: process, address: at.Agents, request: proposal, success: []byte(`"state":"executed"`),
-		recorded: func(ctx context.Context) (int, error) { return countExecuted(ctx, at.Admin) },
-	}, nil
+	return config
 }
 
-func proposal(body string) []byte {
+// serve starts a sidecar with the starter policy and an empty ledger.
+func (s settings) serve(config *rig.Config) (process *rig.Process, at rig.Addresses, err error) {
+	dir, err := os.MkdirTemp(s.dir, "sidecar-")
+	if err != nil {
+		return nil, at, err
+	}
+	if err := errors.Join(config.Write(dir), os.CopyFS(filepath.Join(dir, "policy"), rego.Starter)); err != nil {
+		return nil, at, err
+	}
+	if process, err = rig.Serve(s.binary, dir, "PAYMENTS_KEY=sk_"+rand.Text()); err != nil {
+		return nil, at, err
+	}
+	if at, err = rig.Ready(process); err != nil {
+		process.Kill()
+	}
+	return process, at, err
+}
+
+func proposalOf(body string) string {
 	// The body is printable ASCII, which Go and JSON quote alike.
-	return post("/v1/actions", rig.Token(agent), fmt.Sprintf(
+	return fmt.Sprintf(
 		`{"task_id":"bench","target":"payments","arguments":{"method":"POST","path":%q,"headers":{"content-type":"application/json"},"body":%q}}`,
-		refundsPath, body))
+		refundsPath, body)
+}
+
+func executedAt(admin string) func(context.Context) (int, error) {
+	return func(ctx context.Context) (int, error) { return countExecuted(ctx, admin) }
 }
 
 func countExecuted(ctx context.Context, admin string) (int, error) {

@@ -16,14 +16,16 @@ const (
 type target struct {
 	listener net.Listener
 	received atomic.Int64
+	// arrived, if set, is called for each refund before it is answered.
+	arrived func()
 }
 
-func startTarget() (*target, error) {
+func startTarget(arrived func()) (*target, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	t := &target{listener: listener}
+	t := &target{listener: listener, arrived: arrived}
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -53,6 +55,9 @@ func (t *target) serve(conn net.Conn) {
 			return
 		}
 		t.received.Add(1)
+		if t.arrived != nil {
+			t.arrived()
+		}
 		if _, err := conn.Write(answer); err != nil {
 			return
 		}
