@@ -8,15 +8,18 @@
 package executors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/executors/internal/secret"
 )
 
 // Options are one snapshot of config.
@@ -25,6 +28,10 @@ type Options struct {
 	Deployment string
 	Targets    map[string]TargetConfig
 	Limits     Limits
+	// Vault is nil if no target refers to it.
+	Vault *VaultConfig
+	// Log gets what fails in the background; nil means nowhere.
+	Log *slog.Logger
 	// Keys authenticates envelopes.
 	Keys *envelope.Keyring
 	// Now is the clock for expiry and send deadlines; nil means [time.Now].
@@ -34,21 +41,29 @@ type Options struct {
 // A Boundary stands before every executor. It is safe for concurrent use.
 type Boundary struct {
 	targets map[string]*target
+	secrets *secret.Store
 	keys    *envelope.Keyring
 	now     func() time.Time
 }
 
-// New reads each target's CA, but no credential, and uses no network.
+// New reads each target's CA, but no target's credential, and waits for no network.
 func New(o Options) (*Boundary, error) {
 	if o.Deployment == "" || o.Keys == nil {
 		return nil, errors.New("a boundary needs a deployment name and a keyring")
 	}
-	b := &Boundary{targets: make(map[string]*target, len(o.Targets)), keys: o.Keys, now: o.Now}
+	secrets, err := secret.NewStore(o.Vault, cmp.Or(o.Log, silent))
+	if err != nil {
+		return nil, fmt.Errorf("vault: %w", err)
+	}
+	b := &Boundary{targets: make(map[string]*target, len(o.Targets)), secrets: secrets, keys: o.Keys, now: o.Now}
 	if b.now == nil {
 		b.now = time.Now
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Targets)) {
-		t, err := newTarget(o.Deployment, name, o.Targets[name], o.Limits)
+		t, err := newTarget(o.Deployment, name, o.Targets[name], o.Limits, secrets)
+		if err == nil {
+			err = t.bindVault(secrets)
+		}
 		if err != nil {
 			b.Close()
 			return nil, fmt.Errorf("target %q: %w", name, err)
@@ -58,11 +73,19 @@ func New(o Options) (*Boundary, error) {
 	return b, nil
 }
 
-// Close drops idle connections and keeps no more. Actions in progress finish.
+// Close drops idle connections and keeps no more, and waits briefly for leases
+// that are being revoked. Actions in progress finish.
 func (b *Boundary) Close() {
 	for _, t := range b.targets {
 		t.executor.Close()
 	}
+	b.secrets.Close()
+}
+
+// Local reports whether only this machine can reach a target.
+func (b *Boundary) Local(target string) bool {
+	t, known := b.targets[target]
+	return known && t.executor.Local()
 }
 
 // Resolve sets the action's surface, operation and target to what its target's
@@ -104,7 +127,7 @@ func (b *Boundary) Execute(ctx context.Context, p Presentation, consume Consume)
 	lastGood := claims.ExpiresAt().Add(-time.Nanosecond)
 	// A target may close an idle connection just as we write, which would cost
 	// people their approval.
-	link, err := request.prepared.Connect(ctx, p.Action.Approval != nil)
+	link, err := request.prepared.Connect(ctx, protocol.Approved{Fresh: p.Action.Approval != nil, Digest: claims.Digest})
 	if err != nil {
 		return nil, err
 	}

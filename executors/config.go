@@ -18,10 +18,12 @@ type TargetConfig struct {
 type (
 	// An HTTPConfig describes an HTTP target: URL, CA, AllowPlaintext, AcceptDoubts and Auth.
 	HTTPConfig = httpexec.Config
-	// An HTTPAuth sets at most one of Bearer, Basic, Header and Query.
+	// An HTTPAuth sets at most one of Bearer, Basic, Header, Query and OAuth2.
 	HTTPAuth = httpexec.Auth
-	// A BasicAuth is a User and a Password.
+	// A BasicAuth is a User or UserRef, and a Password.
 	BasicAuth = httpexec.BasicAuth
+	// An OAuth2 is a TokenURL, ClientID, ClientSecret, Scopes, Audience, CA and SecretInBody.
+	OAuth2 = httpexec.OAuth2
 	// A NamedSecret is a Name, a Value and, in a header, a Prefix.
 	NamedSecret = httpexec.NamedSecret
 

@@ -94,5 +94,9 @@ func (r *Request) Doubts() []string { return r.prepared.Doubts() }
 // Writes reports whether the request may change something.
 func (r *Request) Writes() bool { return r.prepared.Writes() }
 
+// AsksElsewhere reports whether obtaining the credential now would call Vault
+// or a token endpoint, which only an action that is going to run should cause.
+func (r *Request) AsksElsewhere() bool { return r.target.executor.AsksElsewhere() }
+
 // Timeout bounds the time from the deadline for sending to the end of the result.
 func (r *Request) Timeout() time.Duration { return r.target.timeout }

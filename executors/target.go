@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-dev/countersign/executors/internal/httpexec"
 	"github.com/countersign-dev/countersign/executors/internal/httpreq"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/executors/internal/secret"
 )
 
 // This file holds the only switches on protocol.
@@ -29,7 +30,7 @@ type target struct {
 	timeout   time.Duration
 }
 
-func newTarget(deployment, name string, c TargetConfig, limits Limits) (*target, error) {
+func newTarget(deployment, name string, c TargetConfig, limits Limits, secrets *secret.Store) (*target, error) {
 	if c.Timeout < 0 {
 		return nil, &ConfigError{Field: "timeout", Problem: "the time-out is negative", Remedy: `write a duration such as "30s"`}
 	}
@@ -39,7 +40,7 @@ func newTarget(deployment, name string, c TargetConfig, limits Limits) (*target,
 	switch {
 	case c.HTTP != nil:
 		t.surface, t.operation = deployment+"/http", httpreq.Operation
-		t.executor, err = httpexec.New(*c.HTTP, limits, t.timeout)
+		t.executor, err = httpexec.New(*c.HTTP, limits, t.timeout, secrets)
 	default:
 		err = &ConfigError{Field: "http", Problem: "the target has no protocol", Remedy: `add http: {url: "https://api.example.com"}`}
 	}
@@ -48,13 +49,13 @@ func newTarget(deployment, name string, c TargetConfig, limits Limits) (*target,
 	}
 	t.identity = t.executor.Identity()
 	t.identity.Name, t.identity.Labels = name, maps.Clone(c.Labels)
-	return t, nil
+	return t, t.checkReferences()
 }
 
-// CheckTarget validates one target without network. It reads the CA and the
-// credential to see that they are usable. The error is a [*ConfigError].
+// CheckTarget validates one target without network. It reads the CA and any
+// credential outside Vault to see that they are usable. The error is a [*ConfigError].
 func CheckTarget(c TargetConfig) error {
-	t, err := newTarget("", "", c, Limits{})
+	t, err := newTarget("", "", c, Limits{}, new(secret.Store))
 	if err != nil {
 		return err
 	}

@@ -12,11 +12,14 @@ import (
 	"github.com/countersign-dev/countersign/internal/textfile"
 )
 
-// A Ref is "env:NAME" or "file:PATH". The zero Ref names no secret.
+// A Ref is "env:NAME", "file:PATH" or, for a target, "vault:PATH#FIELD".
+// The zero Ref names no secret.
 type Ref struct {
 	written  string
 	variable string
 	path     string
+
+	vaultPath, field string
 }
 
 // Parse reads a reference. A relative path starts at dir.
@@ -31,6 +34,8 @@ func Parse(text, dir string) (Ref, error) {
 		ref.path = name
 	case scheme == "file" && name != "":
 		ref.path = filepath.Join(dir, name)
+	case scheme == "vault":
+		return Ref{}, errors.New(`only a target's secret can come from Vault: write "env:NAME" or "file:PATH"`)
 	default:
 		return Ref{}, errors.New(`a secret is given by reference: write "env:NAME" or "file:PATH"`)
 	}
@@ -48,6 +53,9 @@ func (r Ref) Path() string { return r.path }
 
 // Read returns today's value, without the white space around it.
 func (r Ref) Read() (string, error) {
+	if r.vaultPath != "" {
+		return "", fmt.Errorf("secret %s is read only at the boundary", r)
+	}
 	value, missing := os.Getenv(r.variable), "is not set or is empty"
 	if r.path != "" {
 		text, err := textfile.Read(r.path)

@@ -37,7 +37,9 @@ type Config struct {
 	// TrustedKeys are accepted beside the signing key's own public half.
 	TrustedKeys []envelope.TrustedKey
 	// Slack is nil on an instance that does not talk to Slack.
-	Slack   *Slack
+	Slack *Slack
+	// Vault is nil if the file has no such section.
+	Vault   *executors.VaultConfig
 	Agents  map[string]Agent
 	People  map[string]Person
 	Groups  map[string]Group
@@ -87,7 +89,9 @@ type parser struct {
 	dir string
 	// follow is whether references to secrets, keys and CAs are followed.
 	follow bool
-	faults []fault
+	// hasVault is whether the file has a vault section, even a faulty one.
+	hasVault bool
+	faults   []fault
 	// lines has the line of each key seen, by path.
 	lines map[string]int
 	// sources and tokens have the path of the key that first used a
@@ -137,6 +141,7 @@ func (p *parser) config(root value) *Config {
 	c.Agents = readAgents(s.key("agents"), c.People)
 	c.Groups = readGroups(s.key("groups"), c)
 	checkSlackIdentities(people, c)
+	c.Vault = readVault(s.key("vault"))
 	c.Targets, c.Local = readTargets(s.key("targets"))
 	c.Limits = readLimits(s.key("limits"))
 	c.Times = readTimes(s.key("times"))

@@ -1,6 +1,10 @@
 package config
 
-import "github.com/countersign-dev/countersign/executors"
+import (
+	"strings"
+
+	"github.com/countersign-dev/countersign/executors"
+)
 
 func readHTTP(s *section) executors.HTTPConfig {
 	return executors.HTTPConfig{
@@ -28,11 +32,30 @@ func readHTTPAuth(v value) executors.HTTPAuth {
 		Basic:  optional(s.key("basic"), readBasicAuth),
 		Header: optional(s.key("header"), readHeaderSecret),
 		Query:  optional(s.key("query"), readNamedSecret),
+		OAuth2: optional(s.key("oauth2"), readOAuth2),
 	}
 }
 
 func readBasicAuth(s *section) executors.BasicAuth {
-	return executors.BasicAuth{User: s.key("user").text(), Password: s.key("password").credential()}
+	user := s.key("user")
+	auth := executors.BasicAuth{User: user.text(), Password: s.key("password").credential()}
+	// No user holds a colon, so this cannot be a name.
+	if scheme, _, ok := strings.Cut(auth.User, ":"); ok && (scheme == "env" || scheme == "file" || scheme == "vault") {
+		auth.User, auth.UserRef = "", user.credential()
+	}
+	return auth
+}
+
+func readOAuth2(s *section) executors.OAuth2 {
+	return executors.OAuth2{
+		TokenURL:     s.need("token_url", "give the provider's token endpoint").text(),
+		ClientID:     s.need("client_id", "give the id that the provider issued").text(),
+		ClientSecret: s.need("client_secret", `refer to it, as in "vault:secret/crm#client_secret"`).credential(),
+		Scopes:       s.key("scopes").texts(),
+		Audience:     s.key("audience").text(),
+		CA:           s.key("ca").file(),
+		SecretInBody: s.key("secret_in_body").boolean(),
+	}
 }
 
 func readNamedSecret(s *section) executors.NamedSecret {

@@ -41,7 +41,9 @@ func (s Secret) LogValue() slog.Value { return slog.StringValue(s.String()) }
 func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // reference returns a reference without following it.
-func (v value) reference() secretref.Ref {
+func (v value) reference() secretref.Ref { return v.parseReference(secretref.Parse) }
+
+func (v value) parseReference(parse func(text, dir string) (secretref.Ref, error)) secretref.Ref {
 	if v.node != nil && v.node.Kind == yaml.MappingNode {
 		v.fault(`a reference is one word; write "env:NAME" or "file:PATH", with no space after the colon`)
 		return secretref.Ref{}
@@ -50,7 +52,7 @@ func (v value) reference() secretref.Ref {
 	if text == "" {
 		return secretref.Ref{}
 	}
-	ref, err := secretref.Parse(text, v.p.dir)
+	ref, err := parse(text, v.p.dir)
 	if err != nil {
 		v.fault("%v", err)
 	}
@@ -96,7 +98,10 @@ func (v value) shares(other string) {
 // credential returns the reference of a target's secret. Targets may share
 // one, but not with an identity: an agent that held it would need no approval.
 func (v value) credential() secretref.Ref {
-	ref := v.reference()
+	ref := v.parseReference(secretref.ParseCredential)
+	if ref.VaultPath() != "" && !v.p.hasVault {
+		v.fault(`%s needs a vault section; add vault: {address: "https://vault.internal:8200", auth: {token: "env:VAULT_TOKEN"}}`, ref)
+	}
 	if other, taken := v.p.sources[source(ref)]; taken {
 		v.shares(other)
 	}

@@ -23,15 +23,15 @@ func readTargets(v value) (_ map[string]executors.TargetConfig, local map[string
 		s.close()
 		// The check reads the target's CA and credential.
 		if v.p.follow && !v.faulty() {
-			checkTarget(v, target)
+			v.check(executors.CheckTarget(target))
 		}
 		return target
 	})
 	return targets, local
 }
 
-func checkTarget(v value, target executors.TargetConfig) {
-	err := executors.CheckTarget(target)
+// check records a fault that package executors found in v, at its own line.
+func (v value) check(err error) {
 	if fault, ok := errors.AsType[*executors.ConfigError](err); ok {
 		v.below(fault.Field).fault("%s; %s", fault.Problem, fault.Remedy)
 	} else if err != nil {

@@ -94,7 +94,7 @@ func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wi
 	d := g.judge(ctx, p.actor, p.TaskID, p.request)
 	g.doubting.wait(p.intent)
 	past := noHistory(p.intent)
-	if !firstTry || p.key != "" || d.decision.Verdict != policy.Allow || len(p.request.Doubts()) > 0 {
+	if !firstTry || p.key != "" || d.decision.Verdict != policy.Allow || len(p.request.Doubts()) > 0 || p.request.AsksElsewhere() {
 		if past, err = g.readHistory(ctx, p); err != nil {
 			return nil, "", err
 		}

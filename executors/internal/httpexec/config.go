@@ -2,22 +2,16 @@ package httpexec
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/hex"
-	"encoding/pem"
-	"fmt"
 	"net"
-	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/countersign-dev/countersign/executors/internal/httpreq"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/executors/internal/trust"
 	"github.com/countersign-dev/countersign/internal/secretref"
-	"github.com/countersign-dev/countersign/internal/textfile"
 )
 
 // A Config describes an HTTP target.
@@ -39,11 +33,14 @@ type Auth struct {
 	Basic  *BasicAuth
 	Header *NamedSecret
 	Query  *NamedSecret
+	OAuth2 *OAuth2
 }
 
 // A BasicAuth is a user and a password for HTTP Basic authentication.
 type BasicAuth struct {
-	User     string
+	User string
+	// UserRef, if set, takes the place of User.
+	UserRef  secretref.Ref
 	Password secretref.Ref
 }
 
@@ -100,13 +97,10 @@ func (e endpoint) address() string { return net.JoinHostPort(e.hostname, e.port)
 
 func (e endpoint) String() string { return e.scheme + "://" + e.host + e.base }
 
-func (e endpoint) isLoopback() bool {
-	ip, err := netip.ParseAddr(e.hostname)
-	return e.hostname == "localhost" || err == nil && ip.IsLoopback()
-}
+func (e endpoint) isLoopback() bool { return trust.IsLoopback(e.hostname) }
 
-// newTLS returns nil for plain HTTP. trust identifies a private CA.
-func newTLS(e endpoint, ca string) (config *tls.Config, trust string, err error) {
+// newTLS returns nil for plain HTTP. pinned identifies a private CA.
+func newTLS(e endpoint, ca string) (config *tls.Config, pinned string, err error) {
 	if e.scheme == "http" {
 		if ca != "" {
 			return nil, "", misconfigured("ca", "a CA has no effect on an http:// URL", "use https://, or remove ca")
@@ -120,32 +114,9 @@ func newTLS(e endpoint, ca string) (config *tls.Config, trust string, err error)
 		ClientSessionCache: tls.NewLRUClientSessionCache(1),
 	}
 	if ca != "" {
-		config.RootCAs, trust, err = readCA(ca)
-	}
-	return config, trust, err
-}
-
-func readCA(path string) (*x509.CertPool, string, error) {
-	const remedy = `give a file with the CA's certificate, from "-----BEGIN CERTIFICATE-----" on`
-	text, err := textfile.Read(path)
-	if err != nil {
-		return nil, "", misconfigured("ca", err.Error(), remedy)
-	}
-	roots, hash, count := x509.NewCertPool(), sha256.New(), 0
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
+		if config.RootCAs, pinned, err = trust.ReadCA(ca); err != nil {
+			return nil, "", misconfigured("ca", err.Error(), trust.CARemedy)
 		}
-		count++
-		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, "", misconfigured("ca", fmt.Sprintf("certificate %d of %s: %v", count, path, err), remedy)
-		}
-		roots.AddCert(certificate)
-		hash.Write(block.Bytes)
 	}
-	if count == 0 {
-		return nil, "", misconfigured("ca", path+" holds no PEM certificate", remedy)
-	}
-	return roots, "sha256:" + hex.EncodeToString(hash.Sum(nil)), nil
+	return config, pinned, nil
 }

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/executors/internal/secret"
+	"github.com/countersign-dev/countersign/executors/internal/trust"
 )
 
 const (
@@ -30,6 +32,7 @@ var headRequest = &http.Request{Method: http.MethodHead}
 type link struct {
 	request    *request
 	credential *credential
+	leases     secret.Leases
 	conn       *conn
 
 	// uploaded delivers the fate of a large body's remainder. It is nil if there is none.
@@ -49,26 +52,23 @@ func (l *link) dial(ctx context.Context) (err error) {
 		return protocol.Errorf(protocol.ErrNotSent, "gave up connecting to %s: %w", target.endpoint.host, ctx.Err())
 	}
 	// A TLS error quotes the target's certificate.
-	return protocol.Errorf(protocol.ErrNotSent, "cannot connect to %s: %s", target.endpoint.host, l.credential.scrubber.String(withoutAddress(err)))
+	return protocol.Errorf(protocol.ErrNotSent, "cannot connect to %s: %s", target.endpoint.host, l.credential.scrubber.String(trust.WithoutAddress(err)))
 }
 
-// withoutAddress words a failure to connect, for a sentence that names the host already.
-func withoutAddress(err error) string {
-	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		return lookup.Err
-	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno.Error()
-	}
-	if operation, ok := errors.AsType[*net.OpError](err); ok {
-		return operation.Err.Error()
-	}
-	return err.Error()
+func (l *link) Release() {
+	l.leases.Release()
+	l.request.target.pool.put(l.conn)
 }
-
-func (l *link) Release() { l.request.target.pool.put(l.conn) }
 
 func (l *link) Send(permit protocol.Permit) (protocol.Result, error) {
+	result, err := l.send(permit)
+	if err != nil {
+		l.leases.Release()
+	}
+	return result, err
+}
+
+func (l *link) send(permit protocol.Permit) (protocol.Result, error) {
 	if err := l.replaceIfClosed(permit); err != nil {
 		return nil, err
 	}
@@ -134,6 +134,9 @@ func (l *link) receive(written bool) (protocol.Result, error) {
 		l.finish(false)
 		return nil, protocol.Errorf(protocol.ErrUnknown, "the request may have reached %s, but no answer came: %s", l.request.target.endpoint.host, explain(err))
 	}
+	if answer.StatusCode == http.StatusUnauthorized {
+		l.request.target.auth.forget(l.credential)
+	}
 	l.body = answer.Body
 	l.reusable = written && !answer.Close && answer.StatusCode != http.StatusSwitchingProtocols
 	if answer.Body == http.NoBody {
@@ -179,6 +182,7 @@ func (l *link) finish(complete bool) {
 	if l.finished.Swap(true) {
 		return
 	}
+	l.leases.Release()
 	keep := complete && l.reusable
 	if keep && l.uploaded != nil {
 		// A deadline in the past ends a write that the target no longer reads.

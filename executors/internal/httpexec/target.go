@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/httpreq"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/executors/internal/secret"
 )
 
 // longestConnect bounds the look-up, the dial and the handshake together.
@@ -27,10 +28,11 @@ type target struct {
 	auth     *authenticator
 	dialer   dialer
 	pool     pool
+	timeout  time.Duration
 }
 
 // New checks c and reads its CA. The error is a [*protocol.ConfigError].
-func New(c Config, limits protocol.Limits, timeout time.Duration) (protocol.Target, error) {
+func New(c Config, limits protocol.Limits, timeout time.Duration, secrets *secret.Store) (protocol.Target, error) {
 	e, err := parseEndpoint(c.URL)
 	if err != nil {
 		return nil, err
@@ -39,7 +41,7 @@ func New(c Config, limits protocol.Limits, timeout time.Duration) (protocol.Targ
 	if err != nil {
 		return nil, err
 	}
-	auth, err := newAuthenticator(c.Auth)
+	auth, err := newAuthenticator(c.Auth, secrets)
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +54,7 @@ func New(c Config, limits protocol.Limits, timeout time.Duration) (protocol.Targ
 		identity: envelope.Target{AcceptDoubts: strings.Join(httpreq.Names(accepted), " "), Address: e.String(), Trust: trust},
 		rules:    httpreq.Rules{Limits: limits, Accepted: accepted},
 		auth:     auth,
+		timeout:  timeout,
 		dialer:   dialer{address: e.address(), tls: tlsConfig, timeout: min(timeout, longestConnect)},
 	}
 	if auth == nil {
@@ -69,11 +72,22 @@ func New(c Config, limits protocol.Limits, timeout time.Duration) (protocol.Targ
 func (t *target) Identity() envelope.Target { return t.identity }
 
 func (t *target) CheckCredential() error {
-	if _, err := t.auth.obtain(); err != nil {
-		return misconfigured(t.auth.field, err.Error(), "put the secret there, as one line of text")
+	if t.auth == nil {
+		return nil
 	}
-	return nil
+	return t.auth.check()
 }
+
+func (t *target) Secrets() []protocol.SecretUse {
+	if t.auth == nil {
+		return nil
+	}
+	return t.auth.uses
+}
+
+func (t *target) AsksElsewhere() bool { return t.auth.asksElsewhere() }
+
+func (t *target) Local() bool { return t.endpoint.isLoopback() }
 
 func (t *target) Prepare(arguments jsontext.Value) (protocol.Request, error) {
 	return t.adopt(httpreq.Prepare(arguments, &t.rules))
@@ -97,22 +111,28 @@ func (t *target) adopt(r *httpreq.Request, err error) (protocol.Request, error) 
 	return &request{r, t}, nil
 }
 
-func (r *request) Connect(ctx context.Context, fresh bool) (protocol.Link, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, protocol.Errorf(protocol.ErrNotSent, "%w", err)
-	}
-	credential, err := r.target.auth.obtain()
-	if err != nil {
-		return nil, protocol.Errorf(protocol.ErrNotSent, "%w", err)
-	}
-	l := &link{request: r, credential: credential}
-	if !fresh {
-		l.conn = r.target.pool.get()
-	}
-	if l.conn == nil {
-		if err := l.dial(ctx); err != nil {
-			return nil, err
-		}
+func (r *request) Connect(ctx context.Context, approved protocol.Approved) (protocol.Link, error) {
+	l := &link{request: r, leases: secret.Leases{Timeout: r.target.timeout}}
+	if err := l.connect(ctx, approved.Fresh); err != nil {
+		l.leases.Release()
+		return nil, err
 	}
 	return l, nil
+}
+
+func (l *link) connect(ctx context.Context, fresh bool) (err error) {
+	target := l.request.target
+	if err = ctx.Err(); err == nil {
+		l.credential, err = target.auth.obtain(ctx, &l.leases)
+	}
+	if err != nil {
+		return protocol.Errorf(protocol.ErrNotSent, "%w", err)
+	}
+	if !fresh {
+		l.conn = target.pool.get()
+	}
+	if l.conn == nil {
+		return l.dial(ctx)
+	}
+	return nil
 }

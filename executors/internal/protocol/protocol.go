@@ -10,20 +10,36 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/internal/secretref"
 )
 
 // A Target is one configured destination. It is safe for concurrent use.
 type Target interface {
 	// Identity returns the address, user, trust and credential reference.
 	Identity() envelope.Target
-	// CheckCredential reads the credential and reports whether it is usable.
+	// Local reports whether only this machine can reach the target.
+	Local() bool
+	// Secrets lists the target's references.
+	Secrets() []SecretUse
+	// CheckCredential reads the secrets that are not in Vault, and reports whether they are usable.
 	CheckCredential() error
+	// AsksElsewhere reports whether obtaining the credential now would call Vault or a token endpoint.
+	AsksElsewhere() bool
 	// Prepare checks what an agent sent.
 	Prepare(arguments jsontext.Value) (Request, error)
 	// Restore puts digested arguments and their payload through the same checks.
 	Restore(arguments jsontext.Value, payload []byte) (Request, error)
 	// Close drops idle connections. Work in progress carries on.
 	Close()
+}
+
+// A SecretUse is one reference in a target's config.
+type SecretUse struct {
+	// Field is as in [ConfigError].
+	Field string
+	Ref   secretref.Ref
+	// Signs means that Ref is a role that signs SSH keys, not a value to read.
+	Signs bool
 }
 
 // A Request is everything that will be sent, less the credential. It never
@@ -37,9 +53,16 @@ type Request interface {
 	Key() string
 	Doubts() []string
 	Writes() bool
-	// Connect obtains the credential and a connection, which is a new one if
-	// fresh is set. It sends no part of the request, and fails with [ErrNotSent].
-	Connect(ctx context.Context, fresh bool) (Link, error)
+	// Connect obtains the credential and a connection. It sends no part of the
+	// request, and fails with [ErrNotSent].
+	Connect(ctx context.Context, approved Approved) (Link, error)
+}
+
+// Approved is what the boundary knows of a request whose digest has matched.
+type Approved struct {
+	// Fresh asks for a new connection.
+	Fresh  bool
+	Digest envelope.Digest
 }
 
 // A Link is a request that is ready to go. Exactly one method is called, once.
