@@ -34,20 +34,26 @@ func (p program) install(root string) error {
 			_, missing = find(root, p.name)
 		}
 	}
-	if missing == nil {
+	if missing == nil || p.optional {
 		return nil
 	}
 	return errors.Join(missing, errors.Join(failures...))
 }
 
 func (p program) fromConda(root string) error {
+	if p.conda == "" {
+		return nil
+	}
 	return run(exec.Command("micromamba", "create", "--yes", "--quiet", "--root-prefix", filepath.Join(root, ".tools", "mamba"),
 		"--prefix", p.prefix(root), "--override-channels", "--channel", "conda-forge", p.conda))
 }
 
-// fromDebian installs for the whole machine: unpacked elsewhere, Debian's
+// fromDebian installs for the whole machine: unpacked elsewhere, most of Debian's
 // programs miss files that they expect under /usr.
-func (p program) fromDebian(string) error {
+func (p program) fromDebian(root string) error {
+	if p.unpacked != nil {
+		return p.unpacked.install(unpackedFolder(root, p.name), p.name)
+	}
 	if os.Geteuid() != 0 {
 		return fmt.Errorf("on Debian or Ubuntu, run: sudo apt-get install %s", p.debian)
 	}

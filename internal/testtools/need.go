@@ -49,7 +49,7 @@ func need(t testing.TB, missing error) {
 	if missing == nil {
 		return
 	}
-	if os.Getenv("CI") == "true" {
+	if os.Getenv("CI") == "true" && !errors.Is(missing, errOptional) {
 		t.Fatalf("%v, and CI skips no test", missing)
 	}
 	if path := os.Getenv(skippedList); path != "" {

@@ -1,7 +1,7 @@
 // Package testtools finds and installs the programs that tests need.
 //   - A program on PATH wins over one in the checkout's .tools folder.
 //   - A test never installs anything: "make test" does that first.
-//   - A test that lacks a program is skipped by name, and fails in CI.
+//   - A test that lacks a program is skipped by name, and fails in CI unless the program is optional.
 package testtools
 
 import (
@@ -14,11 +14,21 @@ import (
 )
 
 // A program is a command and the packages that provide it.
-type program struct{ name, conda, debian string }
+type program struct {
+	name, conda, debian string
+	// unpacked is for a server whose Debian package would start a service.
+	unpacked *unpacked
+	// optional is set if some systems cannot get the program. Its tests are then skipped, even in CI.
+	optional bool
+}
 
 var programs = []program{
 	{name: "node", conda: "nodejs", debian: "nodejs"},
 	{name: "npm", conda: "nodejs", debian: "npm"},
+	{name: "vault", conda: "vault", debian: "vault"},
+	{name: "redis-server", conda: "redis-server", unpacked: debianRedis("redis", "")},
+	{name: "valkey-server", conda: "valkey-server", unpacked: debianRedis("valkey", "")},
+	{name: "redis-server-7.0", unpacked: debianRedis("redis", "=5:7.0.*"), optional: true},
 }
 
 // nodeProjects are the folders whose npm packages tests use.
@@ -40,7 +50,10 @@ func Root() (string, error) {
 
 func (p program) prefix(root string) string { return filepath.Join(root, ".tools", "conda", p.conda) }
 
-var errUnlisted = errors.New("not in the table of programs in internal/testtools")
+var (
+	errUnlisted = errors.New("not in the table of programs in internal/testtools")
+	errOptional = errors.New("is not installed, and not every system has it")
+)
 
 func find(root, name string) (string, error) {
 	i := slices.IndexFunc(programs, func(p program) bool { return p.name == name })
@@ -48,10 +61,13 @@ func find(root, name string) (string, error) {
 		return "", fmt.Errorf("%s: %w", name, errUnlisted)
 	}
 	// Servers are often in an sbin folder, which an ordinary user's PATH lacks.
-	for _, dir := range []string{"", filepath.Join(programs[i].prefix(root), "bin"), "/usr/sbin"} {
+	for _, dir := range []string{"", filepath.Join(programs[i].prefix(root), "bin"), unpackedFolder(root, name), "/usr/sbin"} {
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			return path, nil
 		}
+	}
+	if programs[i].optional {
+		return "", fmt.Errorf("%s %w", name, errOptional)
 	}
 	return "", fmt.Errorf("%s is neither on PATH nor in .tools", name)
 }

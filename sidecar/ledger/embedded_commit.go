@@ -2,42 +2,16 @@ package ledger
 
 import (
 	"context"
-	"runtime"
 	"strconv"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// maxGroup bounds the batches that share one sync.
-const maxGroup = 256
-
-type commit struct {
-	batch   *Batch
-	refusal error
-	done    chan error
-}
-
 // Commit implements [Ledger]. It does not watch ctx: a local write ends soon,
 // and waiting for it keeps its result known.
 func (e *Embedded) Commit(_ context.Context, b *Batch) error {
-	c := &commit{batch: b, done: make(chan error, 1)}
-	select {
-	case e.queue <- c:
-	case <-e.finished:
-		return errClosed
-	}
-	select {
-	case err := <-c.done:
-		return err
-	case <-e.finished:
-	}
-	select {
-	case err := <-c.done:
-		return err
-	default:
-		return errClosed
-	}
+	return submit(e.queue, e.finished, b)
 }
 
 // commitLoop is the only writer. It takes every batch that is waiting, so the
@@ -61,26 +35,11 @@ func (e *Embedded) commitLoop() {
 				e.log.Error("replacing the ledger's marker", "error", err)
 			}
 		case first := <-e.queue:
-			commits = e.gather(append(commits[:0], first))
+			commits = gather(e.queue, first, commits)
 			g.commit(commits)
 			clear(commits)
 		}
 	}
-}
-
-// gather adds the batches that are waiting. A sync costs far more CPU than a
-// batch, so it lets runnable callers go first for as long as they add to the
-// group. With nothing else to run, that takes no time.
-func (e *Embedded) gather(commits []*commit) []*commit {
-	for len(commits) < maxGroup {
-		if runtime.Gosched(); len(e.queue) == 0 {
-			break
-		}
-		for len(commits) < maxGroup && len(e.queue) > 0 {
-			commits = append(commits, <-e.queue)
-		}
-	}
-	return commits
 }
 
 // A group is the batches that share one sync. Each sees the writes of those before it.
