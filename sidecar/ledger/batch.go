@@ -97,7 +97,8 @@ func (b *Batch) Delete(key string) { b.deletes = append(b.deletes, key) }
 
 // Add changes the counter at key, once per batch, and keeps it for at least
 // life. A counter stays at or above zero. A positive delta that would take it
-// past limit fails the batch. Its entry holds decimal digits.
+// past limit fails the batch. Its entry holds decimal digits. On Redis no
+// limit is above 2^53-1.
 func (b *Batch) Add(key string, delta, limit int64, life time.Duration) {
 	b.adds = append(b.adds, add{key, delta, limit, life})
 }

@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -127,6 +129,70 @@ var contract = map[string]func(*testing.T, subject){
 		s.wantMembers("index", Span{Limit: 9})
 		if log := s.log(); len(log) != 0 {
 			t.Errorf("log = %q", log)
+		}
+	},
+
+	"a refused batch leaves no claim, and a conflict outranks a limit": func(t *testing.T, s subject) {
+		s.must(func(b *Batch) { b.Put("taken", []byte("v"), long); b.Add("full", 1, 1, long) })
+		for second, want := range map[string]error{"taken": ErrConflict, "free": ErrLimit} {
+			_, err := s.commit(func(b *Batch) {
+				for _, key := range []string{"nonce", second} {
+					b.Require(key, Absent)
+					b.Put(key, []byte("mine"), long)
+				}
+				b.Add("full", 1, 1, long)
+			})
+			if !errors.Is(err, want) {
+				t.Errorf("%s: %v, want %v", second, err, want)
+			}
+		}
+		s.wantValue("nonce", "")
+		s.wantValue("free", "")
+		s.wantValue("taken", "v")
+	},
+
+	"of two puts to a claimed key, the later stays": func(_ *testing.T, s subject) {
+		s.must(func(b *Batch) {
+			b.Require("k", Absent)
+			b.Require("k", Absent)
+			b.Put("k", []byte("first"), long)
+			b.Put("k", []byte("second"), long)
+		})
+		s.wantValue("k", "second")
+	},
+
+	"a value may be empty or large": func(t *testing.T, s subject) {
+		for _, value := range [][]byte{nil, bytes.Repeat([]byte("0123456789"), 1<<20)} {
+			b := s.must(func(b *Batch) { b.Put("k", value, long) })
+			if entry, err := s.Get(t.Context(), "k"); err != nil || entry.Version != b.Version() || !bytes.Equal(entry.Value, value) {
+				t.Errorf("put %d bytes, got %d (%v)", len(value), len(entry.Value), err)
+			}
+		}
+	},
+
+	"a large count is exact": func(t *testing.T, s subject) {
+		const large = 9_000_000_000_000_001
+		s.must(func(b *Batch) { b.Add("count", large, math.MaxInt64, long) })
+		s.must(func(b *Batch) { b.Add("count", 1, large+1, long) })
+		if _, err := s.commit(func(b *Batch) { b.Add("count", 1, large+1, long) }); !errors.Is(err, ErrLimit) {
+			t.Errorf("one past the limit: %v", err)
+		}
+		s.wantValue("count", "9000000000000002")
+	},
+
+	"a log that is trimmed to nothing goes on": func(t *testing.T, s subject) {
+		s.must(func(b *Batch) { b.Append([]byte("a")); b.Append([]byte("b")) })
+		entries, _ := s.Log(t.Context(), "", 9)
+		s.must(func(b *Batch) { b.TrimLog(entries[1].Position) })
+		if _, err := s.Log(t.Context(), entries[0].Position, 9); !errors.Is(err, ErrTrimmed) {
+			t.Errorf("a reader who missed an entry: %v", err)
+		}
+		s.must(func(b *Batch) { b.RequireLogBelow(1); b.Append([]byte("c")) })
+		if rest, err := s.Log(t.Context(), entries[1].Position, 9); err != nil || len(rest) != 1 {
+			t.Errorf("a reader who missed none: %d entries, %v", len(rest), err)
+		}
+		if _, err := s.commit(func(b *Batch) { b.TrimLog("elsewhere") }); !errors.Is(err, ErrPosition) {
+			t.Errorf("a foreign position: %v", err)
 		}
 	},
 

@@ -15,6 +15,9 @@ var commitLua string
 // With this first line, a Redis that is full or read-only refuses the script before it starts.
 var commitScript = newScript("#!lua\n" + incarnationLua + commitLua)
 
+// longestQueue is the most batches that [namespace.turnAway] can answer at once.
+const longestQueue = 16 * maxGroup
+
 // refusals are the script's results for a batch that wrote nothing and failed.
 var refusals = map[string]error{"incarnation": ErrIncarnation, "conflict": ErrConflict, "full": ErrLogFull, "limit": ErrLimit}
 
@@ -82,7 +85,7 @@ func (n *namespace) send(p *plan, commits []*commit) error {
 
 // turnAway fails the batches that waited behind a slow failure, unsent, so that none waits for two.
 func (n *namespace) turnAway(err error) {
-	for len(n.queue) > 0 {
+	for range len(n.queue) {
 		(<-n.queue).done <- err
 	}
 }

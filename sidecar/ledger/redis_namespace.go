@@ -34,7 +34,7 @@ func newNamespace(r *Redis, name string) *namespace {
 	prefix := keyPrefix(name)
 	n := &namespace{
 		redis: r, meta: prefix + "meta", log: prefix + "log", entries: prefix + "k:", indexes: prefix + "i:", channel: prefix + "changed",
-		queue: make(chan *commit, maxGroup), finished: make(chan struct{}),
+		queue: make(chan *commit, longestQueue), finished: make(chan struct{}),
 	}
 	n.ctx, n.cancel = context.WithCancelCause(r.ctx)
 	go n.commitLoop()

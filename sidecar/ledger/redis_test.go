@@ -11,6 +11,8 @@ import (
 	"github.com/countersign-dev/countersign/internal/testtools/redistest"
 )
 
+var programs = []string{redistest.Redis, redistest.Redis7, redistest.Valkey}
+
 func standalone(s *redistest.Server) RedisConfig {
 	return RedisConfig{Addresses: []string{s.Address}, TLS: s.TLS}
 }
