@@ -122,15 +122,24 @@ func TestAFullRedisWritesNothingAndCanBeRead(t *testing.T) {
 		if now, err := s.Incarnation(t.Context()); now != incarnation {
 			t.Errorf("%s: incarnation %q (%v), want %q", program, now, err, incarnation)
 		}
+	}
+}
 
-		// A batch that begins below the limit ends, however far past it that goes.
-		server.Do("config", "set", "maxmemory", "16mb")
-		b.Put("large", make([]byte, 10<<20), long)
-		b.Put("last", []byte("v"), long)
-		if err := s.Commit(t.Context(), b); err != nil {
-			t.Errorf("%s: a batch that fills the memory: %v", program, err)
+func TestABatchThatFillsRedisIsWhole(t *testing.T) {
+	t.Parallel()
+	const size = 1 << 20
+	for _, program := range programs {
+		server := redistest.Start(t, redistest.Options{Program: program})
+		s := openRedis(t, standalone(server))
+		// The first limit that lets the script begin leaves no room for its first put.
+		for limit, err := size, ErrUnavailable; err != nil; limit += size / 4 {
+			server.Do("config", "set", "maxmemory", limit)
+			_, err = s.commit(func(b *Batch) { b.Put("large", make([]byte, size), long); b.Put("last", nil, long) })
+			keys := server.Client().Exists(t.Context(), shop+"k:large", shop+"k:last").Val()
+			if keys == 1 || (keys == 2) != (err == nil) || limit > 64*size {
+				t.Fatalf("%s with %d bytes: %d keys of 2 (%v)", program, limit, keys, err)
+			}
 		}
-		s.wantValue("last", "v")
 	}
 }
 
