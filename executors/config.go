@@ -5,6 +5,7 @@ import (
 
 	"github.com/countersign-dev/countersign/executors/internal/httpexec"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/executors/internal/sshexec"
 )
 
 // A TargetConfig says how to reach one target. Exactly one protocol is set.
@@ -13,6 +14,7 @@ type TargetConfig struct {
 	// Timeout bounds the whole exchange. Zero means 30 seconds.
 	Timeout time.Duration
 	HTTP    *HTTPConfig
+	SSH     *SSHConfig
 }
 
 type (
@@ -27,8 +29,13 @@ type (
 	// A NamedSecret is a Name, a Value and, in a header, a Prefix.
 	NamedSecret = httpexec.NamedSecret
 
-	// Limits bound what an agent may send: Payload in bytes (10 MiB if zero)
-	// and JSONDepth (128 if zero).
+	// An SSHConfig describes an SSH target: Address, User, HostKeys or HostCAs, and Auth.
+	SSHConfig = sshexec.Config
+	// An SSHAuth sets one of Sign and Key.
+	SSHAuth = sshexec.Auth
+
+	// Limits bound what an agent may make us hold: Payload in bytes (10 MiB if
+	// zero), JSONDepth (128 if zero) and Result in bytes (1 MiB if zero).
 	Limits = protocol.Limits
 	// A ConfigError gives the Field, the Problem and the Remedy of a fault in
 	// one target's config. It never holds a secret.

@@ -11,6 +11,8 @@ import (
 	"github.com/countersign-dev/countersign/executors/internal/httpreq"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
 	"github.com/countersign-dev/countersign/executors/internal/secret"
+	"github.com/countersign-dev/countersign/executors/internal/sshexec"
+	"github.com/countersign-dev/countersign/executors/internal/sshreq"
 )
 
 // This file holds the only switches on protocol.
@@ -19,6 +21,7 @@ const (
 	defaultTimeout   = 30 * time.Second
 	defaultPayload   = 10 << 20
 	defaultJSONDepth = 128
+	defaultResult    = 1 << 20
 )
 
 // A target is an executor and what an action says about it.
@@ -34,15 +37,20 @@ func newTarget(deployment, name string, c TargetConfig, limits Limits, secrets *
 	if c.Timeout < 0 {
 		return nil, &ConfigError{Field: "timeout", Problem: "the time-out is negative", Remedy: `write a duration such as "30s"`}
 	}
-	limits = Limits{Payload: cmp.Or(limits.Payload, defaultPayload), JSONDepth: cmp.Or(limits.JSONDepth, defaultJSONDepth)}
+	limits = Limits{Payload: cmp.Or(limits.Payload, defaultPayload), JSONDepth: cmp.Or(limits.JSONDepth, defaultJSONDepth), Result: cmp.Or(limits.Result, defaultResult)}
 	t := &target{timeout: cmp.Or(c.Timeout, defaultTimeout)}
 	var err error
 	switch {
+	case c.HTTP != nil && c.SSH != nil:
+		err = &ConfigError{Field: "ssh", Problem: "the target has two protocols", Remedy: "make it two targets"}
+	case c.SSH != nil:
+		t.surface, t.operation = deployment+"/ssh", sshreq.Operation
+		t.executor, err = sshexec.New(*c.SSH, limits, t.timeout, secrets)
 	case c.HTTP != nil:
 		t.surface, t.operation = deployment+"/http", httpreq.Operation
 		t.executor, err = httpexec.New(*c.HTTP, limits, t.timeout, secrets)
 	default:
-		err = &ConfigError{Field: "http", Problem: "the target has no protocol", Remedy: `add http: {url: "https://api.example.com"}`}
+		err = &ConfigError{Field: "http", Problem: "the target has no protocol", Remedy: `add http: {url: "https://api.example.com"}, or an ssh section`}
 	}
 	if err != nil {
 		return nil, err
@@ -74,14 +82,22 @@ type (
 // Describe draws all that an action will send from the digested bytes alone.
 // It fails if payload does not have the length and hash that the action binds.
 func Describe(a *envelope.Action, payload []byte) (Description, error) {
-	if a.Operation == httpreq.Operation {
+	switch a.Operation {
+	case httpreq.Operation:
 		return httpreq.Describe(a, payload)
+	case sshreq.Operation:
+		return sshreq.Describe(a, payload)
 	}
 	return Description{}, fmt.Errorf("this version cannot show the operation %q", a.Operation)
 }
 
 // Headline is that of [Describe], for a list that has no payloads at hand.
-func Headline(a *envelope.Action) string { return httpreq.Headline(a) }
+func Headline(a *envelope.Action) string {
+	if a.Operation == sshreq.Operation {
+		return sshreq.Headline(a)
+	}
+	return httpreq.Headline(a)
+}
 
 // An HTTPResponse is a scrubbed Status, Header and Body.
 type HTTPResponse = httpexec.Response

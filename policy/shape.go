@@ -7,6 +7,7 @@ var (
 	textByName = types.NewObject(nil, types.NewDynamicProperty(types.S, types.S))
 	// A header, query or form may give one name many times.
 	textsByName = types.NewObject(nil, types.NewDynamicProperty(types.S, texts))
+	payloadType = objectType(fieldTypes{"length": types.N, "sha256": types.S})
 
 	// argumentsType has every field of every protocol's view.
 	argumentsType = objectType(fieldTypes{
@@ -20,7 +21,10 @@ var (
 		"json":       types.A,
 		"json_lines": types.NewArray(nil, types.A),
 		"graphql":    objectType(fieldTypes{"type": types.S, "name": types.S, "fields": texts}),
-		"body":       objectType(fieldTypes{"length": types.N, "sha256": types.S}),
+		"body":       payloadType,
+		"argv":       texts,
+		"command":    types.S,
+		"stdin":      payloadType,
 	})
 
 	inputType = objectType(fieldTypes{

@@ -1,9 +1,11 @@
 package sidecar
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
+	"os"
 	"slices"
 	"time"
 
@@ -14,7 +16,6 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
-	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
 func (s *Sidecar) assemble() (err error) {
@@ -24,30 +25,28 @@ func (s *Sidecar) assemble() (err error) {
 			return err
 		}
 	}
-	store, err := ledger.OpenEmbedded(filepath.Join(c.Data, "ledger"), time.Now, s.log)
-	if err != nil {
+	if s.ledgerOf, err = s.openLedger(); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, store.Close)
 	keys, err := keyring(c)
 	if err != nil {
 		return err
 	}
 	options := gate.Options{
-		Deployment: c.Name, Issuer: c.Name, Ledger: store, Keys: keys, Directory: directory(c),
-		Limits: c.Limits, Times: c.Times, Now: time.Now, Log: s.log,
+		Deployment: c.Name, Issuer: c.Name, Ledger: s.ledgerOf(c.Name), Keys: keys, Directory: directory(c),
+		Limits: c.Limits, Times: c.Times, Now: time.Now, Log: s.log, Shared: c.Redis != nil, Backlog: int64(c.Audit.Backlog),
 	}
 	if runsActions(c) {
 		if options.Runner, err = s.runner(keys); err != nil {
 			return err
 		}
 	}
-	s.desk = gate.NewDesk(store)
+	s.desk = gate.NewDesk(s.ledgerOf(commonNamespace))
 	if c.Slack != nil {
 		s.slack = newSlack(c, s.desk, s.log)
 		options.Messenger = s.slack
 	}
-	s.gate = s.desk.Open(options)
+	s.options, s.gate = options, s.desk.Open(options)
 	s.closers = append(s.closers, func() error { s.desk.Close(); return nil })
 	return s.openDoors(keys)
 }
@@ -70,14 +69,18 @@ func directory(c *config.Config) approvers.Directory {
 func (s *Sidecar) runner(keys *envelope.Keyring) (*gate.Runner, error) {
 	c := s.config
 	boundary, err := executors.New(executors.Options{
-		Deployment: c.Name, Targets: c.Targets, Keys: keys, Now: time.Now,
-		Limits: executors.Limits{Payload: c.Limits.Payload, JSONDepth: c.Limits.JSONDepth},
+		Deployment: c.Name, Targets: c.Targets, Vault: c.Vault, Log: s.log, Keys: keys, Now: time.Now,
+		Limits: executors.Limits{Payload: c.Limits.Payload, JSONDepth: c.Limits.JSONDepth, Result: c.Limits.Result},
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.closers = append(s.closers, func() error { boundary.Close(); return nil })
-	r := &gate.Runner{Boundary: boundary, Policy: s.policy.inForce, Owners: make(map[string]string)}
+	host, _ := os.Hostname() // without one, the check below asks for a name
+	r := &gate.Runner{
+		Boundary: boundary, Policy: s.policy.inForce, Replica: cmp.Or(c.Replica, host),
+		Owners: make(map[string]string), LocalTargets: make(map[string]bool),
+	}
 	for name, agent := range c.Agents {
 		r.Owners[name] = agent.Owner
 	}
@@ -86,10 +89,36 @@ func (s *Sidecar) runner(keys *envelope.Keyring) (*gate.Runner, error) {
 		resolved := envelope.Action{Target: envelope.Target{Name: name}}
 		boundary.Resolve(&resolved)
 		targets = append(targets, resolved.Target)
+		if local, given := c.Local[name]; c.Redis != nil && (local || !given && boundary.Local(name)) {
+			if r.LocalTargets[name] = true; r.Replica == "" {
+				return nil, fmt.Errorf("target %s is local to this machine, which has no host name; set \"replica\" in the config", name)
+			}
+		}
 	}
 	// fmt prints maps in the order of their keys.
 	r.Config = fmt.Sprintf("%q %q %q %q", targets, r.Owners, directory(c), keys.SignerID())
 	return r, nil
+}
+
+// joinFleet lists this deployment on a shared ledger. An instance that is there
+// for approvers takes on the other deployments, and passes their archivers to alongside.
+func (s *Sidecar) joinFleet(ctx context.Context, alongside func(func(context.Context))) {
+	c := s.config
+	if runsActions(c) {
+		s.desk.Register()
+	}
+	if c.Slack == nil && runsActions(c) {
+		return
+	}
+	s.desk.ServeAll(func(deployment string) *gate.Gate {
+		options := s.options
+		options.Deployment, options.Ledger, options.Runner = deployment, s.ledgerOf(deployment), nil
+		options.Log = s.log.With("deployment", deployment)
+		g := gate.New(options)
+		_ = g.Start(ctx) // it cannot fail on a shared ledger
+		alongside(func(ctx context.Context) { s.archive(ctx, deployment, options.Ledger) })
+		return g
+	})
 }
 
 func (s *Sidecar) openDoors(keys *envelope.Keyring) (err error) {

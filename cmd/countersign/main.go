@@ -32,6 +32,7 @@ type commands struct {
 	Version versionCmd `cmd:"" group:"Setting up" help:"Print the version."`
 
 	Propose  proposeCmd  `cmd:"" group:"For agents" help:"Propose an action, and print its result."`
+	SSH      sshCmd      `cmd:"" name:"ssh" group:"For agents" help:"Run a command on a host, as ssh would."`
 	Wait     waitCmd     `cmd:"" group:"For agents" help:"Wait for an action to end, and print its result."`
 	Withdraw withdrawCmd `cmd:"" group:"For agents" help:"Take back an action that has not started."`
 
@@ -98,7 +99,11 @@ func run(ctx context.Context, u *ui, args []string) error {
 				help = slices.Insert(help, 0, node.Name)
 			}
 		}
-		return misuse("see "+commandLine(help...), "%v", err)
+		f := misuse("see "+commandLine(help...), "%v", err)
+		if help[0] == "ssh" {
+			f.exit = exitNotCommand
+		}
+		return f
 	}
 	u.json = cli.JSON
 	return parsed.Run()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -13,11 +14,12 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-const outcomeHelp = `Exit codes: 0 ran; 1 error; 2 usage or refused request; 3 ran, with an HTTP error status;
+const outcomeHelp = `Exit codes: 0 ran; 1 error; 2 usage or refused request; 3 ran, with an HTTP error status or a failed command;
 4 not over yet; 5 denied; 6 not run; 7 may have run; 8 ran, but the result is not whole.`
 
-// A result is what an HTTP target answered.
+// A result is what a target answered.
 type result struct {
+	commandResult
 	Status     int               `json:"status"`
 	Headers    map[string]string `json:"headers"`
 	Body       string            `json:"body"`
@@ -40,10 +42,16 @@ func resultOf(a *wire.Action) *result {
 	return r
 }
 
-func (r *result) body() string { return r.Body + string(r.BodyBase64) }
+// headline returns a few words, such as "HTTP 200" or "exit 0", or "".
+func (r *result) headline() string {
+	if r.Status != 0 {
+		return fmt.Sprintf("HTTP %d", r.Status)
+	}
+	return r.ending()
+}
 
-// visibleBody leaves out a final line break, which would otherwise get a mark.
-func (r *result) visibleBody() string { return approvers.Visible(strings.TrimSuffix(r.body(), "\n")) }
+// visibleText leaves out a final line break, which would otherwise get a mark.
+func visibleText(text string) string { return approvers.Visible(strings.TrimSuffix(text, "\n")) }
 
 // shortfall says why the result is not whole, or is "".
 func (r *result) shortfall() string {
@@ -56,18 +64,24 @@ func (r *result) shortfall() string {
 	return ""
 }
 
-func (r *result) printBody() (err error) {
-	if !isTerminal(os.Stdout) {
-		_, err = os.Stdout.WriteString(r.body())
-	} else if r.body() != "" {
-		_, err = fmt.Println(r.visibleBody())
+func (r *result) printBody() error {
+	return errors.Join(
+		passOn(os.Stdout, r.Body+string(r.BodyBase64)+r.Stdout+string(r.StdoutBase64)),
+		passOn(os.Stderr, r.Stderr+string(r.StderrBase64)))
+}
+
+func passOn(to *os.File, data string) (err error) {
+	if !isTerminal(to) {
+		_, err = to.WriteString(data)
+	} else if data != "" {
+		_, err = fmt.Fprintln(to, visibleText(data))
 	}
 	return err
 }
 
 func exitOf(a *wire.Action, r *result) exitCode {
 	switch {
-	case r != nil && r.Status >= http.StatusBadRequest:
+	case r != nil && (r.Status >= http.StatusBadRequest || r.failed()):
 		return exitTargetError
 	case r != nil && r.shortfall() != "":
 		return exitPartial
@@ -109,8 +123,8 @@ func (a *agent) printOutcome(u *ui, action *wire.Action) error {
 		}
 	default:
 		line := stateLine(action)
-		if r.Status != 0 {
-			line += fmt.Sprintf(", HTTP %d", r.Status)
+		if headline := r.headline(); headline != "" {
+			line += ", " + headline
 		}
 		u.note("%s", line)
 		if shortfall := r.shortfall(); shortfall != "" {

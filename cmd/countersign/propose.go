@@ -28,12 +28,18 @@ type proposeCmd struct {
 	Header    []string      `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header to send. May be repeated."`
 	Data      string        `short:"d" placeholder:"BODY" help:"The body, byte for byte: text, @FILE, or @- for stdin. Without a content-type, text that is not JSON goes as a form."`
 	Arguments string        `placeholder:"JSON" help:"The raw arguments, in place of method and path: JSON, @FILE or @-."`
-	Task      string        `env:"COUNTERSIGN_TASK" placeholder:"ID" help:"The task that the action is part of; by default cli."`
-	Reason    string        `placeholder:"TEXT" help:"Why, for the approvers to read."`
-	Key       string        `placeholder:"KEY" help:"An idempotency key: a repeat with it returns the same action."`
 	When      record.Run    `name:"run" enum:"on_approval,on_request" default:"on_approval" help:"Run it once approved (on_approval), or only while you wait for it (on_request)."`
 	Wait      time.Duration `default:"25s" help:"How long to wait for people."`
+	proposalFlags
 	agentFlags
+}
+
+const defaultTask = "cli"
+
+type proposalFlags struct {
+	Task   string `env:"COUNTERSIGN_TASK" placeholder:"ID" help:"The task that the action is part of; by default cli."`
+	Reason string `placeholder:"TEXT" help:"Why, for the approvers to read."`
+	Key    string `placeholder:"KEY" help:"An idempotency key: a repeat with it returns the same action."`
 }
 
 func (*proposeCmd) Help() string {
@@ -60,15 +66,9 @@ func (c *proposeCmd) Run(ctx context.Context, u *ui) error {
 	if err != nil {
 		return err
 	}
-	action, err := c.send(ctx, a, &wire.Proposal{TaskID: cmp.Or(c.Task, "cli"), Target: c.Target, Arguments: arguments, Reason: c.Reason, Run: c.When})
+	action, err := c.send(ctx, u, a, &wire.Proposal{TaskID: cmp.Or(c.Task, defaultTask), Target: c.Target, Arguments: arguments, Reason: c.Reason, Run: c.When})
 	if err != nil {
 		return err
-	}
-	if action.State == record.Pending && !u.json {
-		noteWhyHeld(u, action)
-		if isTerminal(os.Stderr) {
-			u.note("A person reviews it with: %s", c.configFlag.command("show", action.ID))
-		}
 	}
 	return a.follow(ctx, u, action, time.Now().Add(c.Wait))
 }
@@ -90,15 +90,21 @@ func noteWhyHeld(u *ui, action *wire.Action) {
 }
 
 // send does not wait for people, so that the id is known before anything can interrupt the wait.
-func (c *proposeCmd) send(ctx context.Context, a *agent, p *wire.Proposal) (*wire.Action, error) {
+func (c proposalFlags) send(ctx context.Context, u *ui, a *agent, p *wire.Proposal) (*wire.Action, error) {
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	action, err := a.Propose(httptrace.WithClientTrace(ctx, trace), p, c.Key, 0)
+	if err == nil && action.State == record.Pending && !u.json {
+		noteWhyHeld(u, action)
+		if isTerminal(os.Stderr) {
+			u.note("A person reviews it with: %s", a.configFlag.command("show", action.ID))
+		}
+	}
 	if err == nil || callersFault(err) || !connected.Load() {
 		return action, a.explain(err)
 	}
 	hint := "before you propose it again, check the target or have an operator look for it with: " +
-		c.configFlag.command("list", "--all") + " (with --key, a repeat is always safe)"
+		a.configFlag.command("list", "--all") + " (with --key, a repeat is always safe)"
 	if c.Key != "" {
 		hint = "run the same command again: with the same --key it returns that action, and does not run it twice"
 	}
@@ -193,7 +199,7 @@ func readValue(ctx context.Context, value string) ([]byte, error) {
 func requireText(values ...string) error {
 	for _, value := range values {
 		if !utf8.ValidString(value) {
-			return misuse("only a body may hold other bytes", "%q is not valid UTF-8", value)
+			return misuse("only a body or stdin may hold other bytes", "%q is not valid UTF-8", value)
 		}
 	}
 	return nil

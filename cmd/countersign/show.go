@@ -67,17 +67,22 @@ func timeline(claims []record.Claim) string {
 func (r *result) text() string {
 	var out strings.Builder
 	out.WriteString("\nResult:\n")
-	if r.Status != 0 {
-		fmt.Fprintf(&out, "  │ HTTP %d\n", r.Status)
+	if headline := r.headline(); headline != "" {
+		fmt.Fprintf(&out, "  │ %s\n", approvers.VisibleLine(headline))
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
 		fmt.Fprintf(&out, "  │ %s\n", approvers.VisibleLine(name+": "+r.Headers[name]))
 	}
-	if len(r.BodyBase64) > 0 {
-		fmt.Fprintf(&out, "  The body is %d bytes that are not text; --json has them.\n", len(r.BodyBase64))
-	} else if r.Body != "" {
-		fmt.Fprintf(&out, "  │\n  │ %s\n", strings.ReplaceAll(r.visibleBody(), "\n", "\n  │ "))
+	stream := func(name, heading, text string, binary []byte) {
+		if len(binary) > 0 {
+			fmt.Fprintf(&out, "  %s is %d bytes that are not text; --json has them.\n", name, len(binary))
+		} else if text != "" {
+			fmt.Fprintf(&out, "  %s\n  │ %s\n", heading, strings.ReplaceAll(visibleText(text), "\n", "\n  │ "))
+		}
 	}
+	stream("The body", "│", r.Body, r.BodyBase64)
+	stream("Stdout", "Stdout:", r.Stdout, r.StdoutBase64)
+	stream("Stderr", "Stderr:", r.Stderr, r.StderrBase64)
 	if shortfall := r.shortfall(); shortfall != "" {
 		fmt.Fprintf(&out, "  Warning: %s\n", approvers.VisibleLine(shortfall))
 	}

@@ -62,6 +62,15 @@ type watch struct {
 }
 
 func (w *watch) finish(ctx context.Context) error {
+	action, err := w.await(ctx)
+	if err != nil {
+		return err
+	}
+	return w.agent.printOutcome(w.ui, action)
+}
+
+// await returns the action as it stands when the wait ends.
+func (w *watch) await(ctx context.Context) (*wire.Action, error) {
 	for polled := false; w.worthPolling(ctx); polled = true {
 		w.tell()
 		if polled || w.err != nil {
@@ -75,9 +84,9 @@ func (w *watch) finish(ctx context.Context) error {
 	}
 	switch {
 	case w.err == nil:
-		return w.agent.printOutcome(w.ui, w.last)
+		return w.last, nil
 	case w.last == nil:
-		return w.agent.explain(w.err)
+		return nil, w.agent.explain(w.err)
 	}
 	// It may have been approved since it was last seen, so that state is not reported as current.
 	f := fail(exitWaiting, codeNoAnswer, w.agent.waitHint(w.id), "stopped waiting for action %s, which was last seen %s and may still run: %v", w.id, w.last.State, cause(w.err))
@@ -85,7 +94,7 @@ func (w *watch) finish(ctx context.Context) error {
 		f = fail(exitMayHaveRun, codeNoAnswer, "check the target before you propose it again", "action %s can no longer be read, and may have run: %v", w.id, w.err)
 	}
 	f.ID = w.id
-	return f
+	return nil, f
 }
 
 func (w *watch) worthPolling(ctx context.Context) bool {

@@ -15,7 +15,7 @@ func Install() error {
 	if err != nil {
 		return err
 	}
-	var failures []error
+	failures := []error{prepareSSHD()}
 	for _, p := range programs {
 		failures = append(failures, p.install(root))
 	}

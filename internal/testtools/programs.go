@@ -29,6 +29,12 @@ var programs = []program{
 	{name: "redis-server", conda: "redis-server", unpacked: debianRedis("redis", "")},
 	{name: "valkey-server", conda: "valkey-server", unpacked: debianRedis("valkey", "")},
 	{name: "redis-server-7.0", unpacked: debianRedis("redis", "=5:7.0.*"), optional: true},
+	{name: "sshd", conda: "openssh", unpacked: &unpacked{command: "usr/sbin/sshd", packages: []string{"openssh-server", "libwrap0"}}},
+	{name: "bash", conda: "bash", debian: "bash"},
+	{name: "dash", debian: "dash"},
+	{name: "fish", conda: "fish", debian: "fish"},
+	{name: "tcsh", conda: "tcsh", debian: "tcsh"},
+	{name: "zsh", conda: "zsh", debian: "zsh"},
 }
 
 // nodeProjects are the folders whose npm packages tests use.

@@ -29,3 +29,25 @@ is_id(segment) if {
 	is_string(segment)
 	regex.match(`^[A-Za-z0-9_-]+$`, segment)
 }
+
+# runs holds for a command that starts with these whole words and has no stdin,
+# which policy cannot read. Any further argument is allowed, options too.
+runs(arguments, prefix) if words_after(arguments, prefix)
+
+# runs_with_names is runs for a command whose further arguments are plain names:
+# no option, and no path that starts at the root or goes up.
+runs_with_names(arguments, prefix) if {
+	words := words_after(arguments, prefix)
+	every word in words {
+		regex.match(`^[A-Za-z0-9][A-Za-z0-9_.:@/-]*$`, word)
+		not contains(word, "..")
+	}
+}
+
+# words_after is the rest of a command for which runs holds.
+words_after(arguments, prefix) := array.slice(arguments.argv, count(prefix), count(arguments.argv)) if {
+	is_array(prefix)
+	count(prefix) > 0
+	not arguments.stdin
+	array.slice(arguments.argv, 0, count(prefix)) == prefix
+}

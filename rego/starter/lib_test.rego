@@ -31,3 +31,39 @@ test_is_id if {
 		not lib.is_id(segment)
 	}
 }
+
+kubectl_get := ["kubectl", "get"]
+
+test_runs if {
+	lib.runs({"argv": ["kubectl", "get"]}, kubectl_get)
+	lib.runs({"argv": ["kubectl", "get", "pods", "-A"]}, kubectl_get)
+	every arguments in [
+		{"argv": ["sh", "-c", "kubectl get pods; touch x"]},
+		{"argv": ["kubectl get pods; touch x"]},
+		{"argv": ["kubectl", "get; touch x"]},
+		{"argv": ["kubectl", "getx"]},
+		{"argv": ["kubectl"]},
+		{"argv": ["./kubectl", "get"]},
+		{"argv": ["kubectl", "get", "-f", "-"], "stdin": {"length": 1}},
+		{"method": "GET"},
+	] {
+		not lib.runs(arguments, kubectl_get)
+	}
+	every prefix in [[], "kubectl get", null] {
+		not lib.runs({"argv": kubectl_get}, prefix)
+	}
+}
+
+test_runs_with_names if {
+	lib.runs_with_names({"argv": ["kubectl", "get"]}, kubectl_get)
+	lib.runs_with_names({"argv": ["kubectl", "get", "pods", "pod/web-1.a"]}, kubectl_get)
+	every word in ["--kubeconfig=x", "-A", "/etc/shadow", "a/../../b", "a b", "a\n", "a=b", ""] {
+		not lib.runs_with_names({"argv": ["kubectl", "get", word]}, kubectl_get)
+	}
+	not lib.runs_with_names({"argv": ["kubectl", "delete", "pods"]}, kubectl_get)
+}
+
+test_words_after if {
+	lib.words_after({"argv": ["kubectl", "get", "pods", ""]}, kubectl_get) == ["pods", ""]
+	lib.words_after({"argv": kubectl_get}, kubectl_get) == []
+}

@@ -203,7 +203,8 @@ components:
             properties:
               task_id: {type: string, minLength: 1, maxLength: 255}
               target: {type: string, description: The name of a configured target.}
-              arguments: {$ref: "#/components/schemas/HTTPArguments"}
+              arguments:
+                oneOf: [{$ref: "#/components/schemas/HTTPArguments"}, {$ref: "#/components/schemas/SSHArguments"}]
               reason: {type: string, maxLength: 2000, description: Shown to approvers as unverified. Policy never sees it.}
               run: {$ref: "#/components/schemas/Run"}
   responses:
@@ -265,6 +266,28 @@ components:
         body_base64: {type: string, format: byte}
         truncated: {type: boolean, description: The body is longer than the stored copy.}
         incomplete: {type: string, description: Why the body broke off or was withheld.}
+    SSHArguments:
+      type: object
+      additionalProperties: false
+      required: [argv]
+      properties:
+        argv: {type: array, minItems: 1, items: {type: string}, description: The program and its exact arguments., example: [uname, -a]}
+        stdin: {type: string}
+        stdin_base64: {type: string, format: byte}
+    SSHResult:
+      type: object
+      additionalProperties: false
+      description: Each stream is text, or in base64 if it is not UTF-8.
+      oneOf: [{required: [exit_code]}, {required: [signal]}]
+      properties:
+        exit_code: {type: integer, minimum: 0}
+        signal: {type: string, example: KILL}
+        stdout: {type: string}
+        stdout_base64: {type: string, format: byte}
+        stderr: {type: string}
+        stderr_base64: {type: string, format: byte}
+        truncated: {type: boolean, description: The output is longer than the stored copy.}
+        incomplete: {type: string, description: Why the output may lack its end.}
     Action:
       type: object
       additionalProperties: false
@@ -276,7 +299,8 @@ components:
         digest: {$ref: "#/components/schemas/Digest"}
         action: {type: object, description: "The digested document, in canonical form."}
         envelope: {type: string, description: "The approval as a compact JWS, once people have given it."}
-        result: {$ref: "#/components/schemas/HTTPResult"}
+        result:
+          oneOf: [{$ref: "#/components/schemas/HTTPResult"}, {$ref: "#/components/schemas/SSHResult"}]
         run: {$ref: "#/components/schemas/Run"}
         reason: {type: string}
         created_at: {$ref: "#/components/schemas/Time"}

@@ -13,6 +13,7 @@ func readTargets(v value) (_ map[string]executors.TargetConfig, local map[string
 			Labels:  readLabels(s.key("labels")),
 			Timeout: s.key("timeout").duration(),
 			HTTP:    optional(s.key("http"), readHTTP),
+			SSH:     optional(s.key("ssh"), readSSH),
 		}
 		if given := s.key("local"); given.node != nil {
 			if local == nil {

@@ -26,7 +26,7 @@ func (r *Response) Capture(limit int) protocol.Captured {
 	defer r.Close()
 	data, truncated, err := r.readUpTo(max(limit, 0))
 	if truncated || err != nil {
-		data = withoutCutRune(data)
+		data = protocol.WithoutCutRune(data)
 	}
 	status := strconv.Itoa(r.Status)
 	out := make([]byte, 0, 64*(len(r.Header)+1)+len(data)+len(data)/3)
@@ -60,19 +60,6 @@ func (r *Response) readUpTo(limit int) (data []byte, truncated bool, err error) 
 		err = nil
 	}
 	return data[:min(len(data), limit)], len(data) > limit, err
-}
-
-// withoutCutRune keeps text that was cut inside a character from passing for binary.
-func withoutCutRune(data []byte) []byte {
-	for end := len(data) - 1; end >= max(len(data)-utf8.UTFMax+1, 0); end-- {
-		if utf8.RuneStart(data[end]) {
-			if !utf8.FullRune(data[end:]) && utf8.Valid(data[:end]) {
-				return data[:end]
-			}
-			break
-		}
-	}
-	return data
 }
 
 func (r *Response) appendHeaders(out []byte) []byte {

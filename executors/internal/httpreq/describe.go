@@ -2,7 +2,6 @@ package httpreq
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -19,15 +18,11 @@ import (
 // stays readable whatever today's config says.
 func Describe(a *envelope.Action, payload []byte) (protocol.Description, error) {
 	var d digested
-	if err := decode(a.Arguments, &d); err != nil {
+	if err := protocol.Decode(a.Arguments, &d, example); err != nil {
 		return protocol.Description{}, err
 	}
-	var actual envelope.Payload
-	if len(payload) > 0 {
-		actual = envelope.PayloadOf(payload)
-	}
-	if actual != d.Body {
-		return protocol.Description{}, errors.New("the payload does not have the length and hash that the action binds")
+	if protocol.Bind(payload) != d.Body {
+		return protocol.Description{}, protocol.ErrOtherPayload
 	}
 	path, query, _ := strings.Cut(d.Path, "?")
 	headers := sortedHeaders(d.Headers)
@@ -46,7 +41,7 @@ func Describe(a *envelope.Action, payload []byte) (protocol.Description, error) 
 // Headline is that of [Describe], which needs no payload.
 func Headline(a *envelope.Action) string {
 	var d digested
-	if decode(a.Arguments, &d) != nil {
+	if protocol.Decode(a.Arguments, &d, example) != nil {
 		return a.Operation
 	}
 	return d.headline()

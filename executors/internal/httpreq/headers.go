@@ -8,6 +8,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
 )
 
 const (
@@ -102,10 +104,10 @@ func (r *Request) readHeaders(given map[string]values, rules *Rules) error {
 	for i, e := range r.headers {
 		plain := plainName(e.name)
 		if problem := headerProblem(e, plain, credential); problem != "" {
-			return invalid("headers"+string(jsontext.Pointer("").AppendToken(e.name)), "%s", problem)
+			return protocol.Invalid("headers"+string(jsontext.Pointer("").AppendToken(e.name)), "%s", problem)
 		}
 		if other, twice := seen[plain]; twice {
-			return invalid("headers", "%.60q and %.60q are one header; use one name, with an array of values", other, e.name)
+			return protocol.Invalid("headers", "%.60q and %.60q are one header; use one name, with an array of values", other, e.name)
 		}
 		seen[plain] = e.name
 		name := strings.ToLower(e.name)
@@ -135,10 +137,10 @@ func (h headers) checkSize() error {
 		}
 	}
 	if len(own) > mostHeaders {
-		return invalid("headers", "there are more than %d; send fewer", mostHeaders)
+		return protocol.Invalid("headers", "there are more than %d; send fewer", mostHeaders)
 	}
 	if size := max(own.size(), addable.size()); size > mostHeaderBytes {
-		return tooLarge("headers", size, mostHeaderBytes)
+		return protocol.TooLarge("headers", size, mostHeaderBytes)
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
@@ -49,7 +50,7 @@ var scanners = sync.Pool{New: func() any { return &scanner{seed: maphash.MakeSee
 func (r *Request) readJSON(maxDepth int, declared bool) (content, error) {
 	found, err := r.scanJSON(r.body, maxDepth, declared)
 	if err != nil {
-		return content{}, invalid("body", "%v", err)
+		return content{}, protocol.Invalid("body", "%v", err)
 	}
 	if r.isJSON = found.valid; !r.isJSON && declared {
 		r.doubt(unparsedBody, "The body is declared as JSON but does not parse after byte %d.", found.end)

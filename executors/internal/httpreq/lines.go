@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"iter"
 	"strings"
+
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
 )
 
 func isJSONLinesType(mediaType string) bool {
@@ -33,7 +35,7 @@ func (r *Request) readJSONLines(maxDepth int) (content, error) {
 	for number, line := range jsonLines(r.body) {
 		c, err := r.scanJSON(line, maxDepth, true)
 		if err != nil {
-			return content{}, invalid("body", "on line %d, %v", number, err)
+			return content{}, protocol.Invalid("body", "on line %d, %v", number, err)
 		}
 		// Some targets end a line at a carriage return.
 		if !c.valid || bytes.IndexByte(line, '\r') >= 0 {

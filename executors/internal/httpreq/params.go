@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
 )
 
 // mostParams bounds the work that one request can ask of policy.
@@ -70,7 +72,7 @@ func (r *Request) readParams(encoded string, from source, rules *Rules) (params,
 		r.doubt(parameterSemicolon, "The %s holds a semicolon, which some targets read as a separator.", from.noun)
 	}
 	if name := rules.CredentialParameter; name != "" && setsParameter(encoded, name) {
-		return nil, invalid(from.place, "the parameter %q carries the target's credential, which Countersign adds; remove it", name)
+		return nil, protocol.Invalid(from.place, "the parameter %q carries the target's credential, which Countersign adds; remove it", name)
 	}
 	list, index, count := params{}, map[string]int{}, 0
 	for name, value := range pairs(encoded) {

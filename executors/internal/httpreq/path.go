@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
 )
 
 const (
@@ -38,20 +40,20 @@ func (r *Request) readTarget(rules *Rules) error {
 func checkTarget(target string) error {
 	switch {
 	case target == "":
-		return invalid("path", `missing; give one such as "/v1/items?limit=10"`)
+		return protocol.Invalid("path", `missing; give one such as "/v1/items?limit=10"`)
 	case len(target) > longestTarget:
-		return tooLarge("path", len(target), longestTarget)
+		return protocol.TooLarge("path", len(target), longestTarget)
 	case target[0] != '/' && strings.Contains(target, "://"):
-		return invalid("path", `the target decides scheme and host; give only the path, starting with "/"`)
+		return protocol.Invalid("path", `the target decides scheme and host; give only the path, starting with "/"`)
 	case target[0] != '/':
-		return invalid("path", `must start with "/"`)
+		return protocol.Invalid("path", `must start with "/"`)
 	}
 	for i, c := range target {
 		switch {
 		case c == '#':
-			return invalid("path", `a fragment is never sent; remove it, or write a literal "#" as %%23`)
+			return protocol.Invalid("path", `a fragment is never sent; remove it, or write a literal "#" as %%23`)
 		case c <= ' ' || c > '~':
-			return invalid("path", "%+q at byte %d must be percent-encoded; write %s", c, i, url.PathEscape(string(c)))
+			return protocol.Invalid("path", "%+q at byte %d must be percent-encoded; write %s", c, i, url.PathEscape(string(c)))
 		}
 	}
 	return nil
@@ -59,10 +61,10 @@ func checkTarget(target string) error {
 
 func (r *Request) readPath(path string) error {
 	if strings.Contains(path, "//") {
-		return invalid("path", `targets disagree about an empty segment; remove the extra "/"`)
+		return protocol.Invalid("path", `targets disagree about an empty segment; remove the extra "/"`)
 	}
 	if strings.Contains(path, `\`) {
-		return invalid("path", `some targets read a backslash as "/"; write "/", or a literal backslash as %%5C`)
+		return protocol.Invalid("path", `some targets read a backslash as "/"; write "/", or a literal backslash as %%5C`)
 	}
 	r.path = path
 	if path == "/" {
@@ -84,13 +86,13 @@ func (r *Request) readPath(path string) error {
 func (r *Request) readSegment(written string) (string, error) {
 	segment, wellFormed := unescape(written)
 	if !wellFormed {
-		return "", invalid("path", `segment %.60q has a "%%" without two hex digits; write a literal one as %%25`, written)
+		return "", protocol.Invalid("path", `segment %.60q has a "%%" without two hex digits; write a literal one as %%25`, written)
 	}
 	// The segment as the most eager chain of proxies and frameworks would see it.
 	eager := segment
 	for layer := 1; ; layer++ {
 		if !utf8.ValidString(eager) && layer == 1 || strings.ContainsFunc(eager, unicode.IsControl) {
-			return "", invalid("path", "segment %.60q encodes a control character or invalid UTF-8; remove it", written)
+			return "", protocol.Invalid("path", "segment %.60q encodes a control character or invalid UTF-8; remove it", written)
 		}
 		eager = norm.NFKC.String(eager)
 		again, _ := unescape(eager)
@@ -98,13 +100,13 @@ func (r *Request) readSegment(written string) (string, error) {
 			break
 		}
 		if layer == mostDecodings {
-			return "", invalid("path", "segment %.60q is percent-encoded many times over; encode it once", written)
+			return "", protocol.Invalid("path", "segment %.60q is percent-encoded many times over; encode it once", written)
 		}
 		r.doubt(doubleEncoding, "The path segment %.60q is percent-encoded twice, and a target may decode it once or twice.", written)
 		eager = again
 	}
 	if hasDotSegment(eager) {
-		return "", invalid("path", `segment %.60q can be read as "." or ".."; write the path that it leads to`, written)
+		return "", protocol.Invalid("path", `segment %.60q can be read as "." or ".."; write the path that it leads to`, written)
 	}
 	if strings.ContainsAny(eager, `;\`) {
 		r.doubt(pathSeparator, "The path segment %.60q holds a semicolon or a backslash, which some targets read as a separator.", written)

@@ -7,8 +7,6 @@ package httpreq
 
 import (
 	"crypto/sha256"
-	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -17,13 +15,15 @@ import (
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
-	"github.com/countersign-dev/countersign/internal/strictjson"
 )
 
 // Operation is the operation of an HTTP action.
 const Operation = "http.request"
 
-const longestMethod = 32
+const (
+	longestMethod = 32
+	example       = `{"method":"GET","path":"/"}`
+)
 
 // Rules are what a target's config adds to the checks.
 type Rules struct {
@@ -60,7 +60,7 @@ type given struct {
 	Method     string            `json:"method"`
 	Path       string            `json:"path"`
 	Headers    map[string]values `json:"headers"`
-	Body       text              `json:"body"`
+	Body       protocol.Text     `json:"body"`
 	BodyBase64 []byte            `json:"body_base64"`
 }
 
@@ -72,33 +72,15 @@ type digested struct {
 	Path    string            `json:"path"`
 }
 
-// text is the content of a JSON string, decoded with a single copy.
-type text []byte
-
-func (t *text) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	value, err := decoder.ReadValue()
-	if err != nil || value.Kind() == 'n' {
-		return err
-	}
-	if value.Kind() != '"' {
-		return errors.New(`must be a string that holds the exact text to send, such as "{\"amount\":5}"`)
-	}
-	*t, err = jsontext.AppendUnquote(make([]byte, 0, len(value)), value)
-	return err
-}
-
 // Prepare checks the arguments that an agent sent.
 func Prepare(arguments jsontext.Value, rules *Rules) (*Request, error) {
 	var g given
-	if err := decode(arguments, &g); err != nil {
+	if err := protocol.Decode(arguments, &g, example); err != nil {
 		return nil, err
 	}
-	body := []byte(g.Body)
-	if len(g.BodyBase64) > 0 {
-		if len(body) > 0 {
-			return nil, invalid("body_base64", "body is given too; send one of them")
-		}
-		body = g.BodyBase64
+	body, err := protocol.OnePayload("body", g.Body, g.BodyBase64)
+	if err != nil {
+		return nil, err
 	}
 	return build(g.Method, g.Path, g.Headers, body, rules)
 }
@@ -106,25 +88,15 @@ func Prepare(arguments jsontext.Value, rules *Rules) (*Request, error) {
 // Restore checks digested arguments and binds them to payload, which it keeps.
 func Restore(arguments jsontext.Value, payload []byte, rules *Rules) (*Request, error) {
 	var d digested
-	if err := decode(arguments, &d); err != nil {
+	if err := protocol.Decode(arguments, &d, example); err != nil {
 		return nil, err
 	}
 	return build(d.Method, d.Path, d.Headers, payload, rules)
 }
 
-func decode[T given | digested](arguments jsontext.Value, into *T) error {
-	if len(arguments) == 0 {
-		return protocol.Errorf(protocol.ErrInvalid, `at "/arguments": missing; send an object such as {"method":"GET","path":"/"}`)
-	}
-	if err := strictjson.Unmarshal(arguments, into, "/arguments"); err != nil {
-		return protocol.Errorf(protocol.ErrInvalid, "%w", err)
-	}
-	return nil
-}
-
 func build(method, target string, headers map[string]values, body []byte, rules *Rules) (*Request, error) {
 	if len(body) > rules.Limits.Payload {
-		return nil, tooLarge("body", len(body), rules.Limits.Payload)
+		return nil, protocol.TooLarge("body", len(body), rules.Limits.Payload)
 	}
 	if err := checkMethod(method); err != nil {
 		return nil, err
@@ -139,9 +111,7 @@ func build(method, target string, headers map[string]values, body []byte, rules 
 	if err := r.readBody(rules); err != nil {
 		return nil, err
 	}
-	if len(body) > 0 {
-		r.bound = envelope.PayloadOf(body)
-	}
+	r.bound = protocol.Bind(body)
 	r.arguments = r.appendArguments(make([]byte, 0, r.sizeHint()), r.headers)
 	return r, nil
 }
@@ -150,15 +120,15 @@ func checkMethod(method string) error {
 	upper := strings.ToUpper(method)
 	switch {
 	case method == "":
-		return invalid("method", `missing; give one such as "GET"`)
+		return protocol.Invalid("method", `missing; give one such as "GET"`)
 	case len(method) > longestMethod || strings.Trim(upper, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "":
-		return invalid("method", `%.40q is not an HTTP method; give one such as "GET"`, method)
+		return protocol.Invalid("method", `%.40q is not an HTTP method; give one such as "GET"`, method)
 	case upper == http.MethodConnect:
-		return invalid("method", "CONNECT opens a tunnel that policy cannot see into; send the request itself")
+		return protocol.Invalid("method", "CONNECT opens a tunnel that policy cannot see into; send the request itself")
 	case upper == http.MethodTrace || upper == "TRACK":
-		return invalid("method", "%s asks the target to echo the credential; use another method", upper)
+		return protocol.Invalid("method", "%s asks the target to echo the credential; use another method", upper)
 	case method != upper:
-		return invalid("method", "methods are upper case; write %q", upper)
+		return protocol.Invalid("method", "methods are upper case; write %q", upper)
 	}
 	return nil
 }
@@ -211,12 +181,4 @@ func (r *Request) Key() string {
 func (r *Request) Writes() bool {
 	reads := r.method == http.MethodGet || r.method == http.MethodHead || r.method == http.MethodOptions
 	return !reads || len(r.doubts) > 0 || r.graphql != nil && r.graphql.kind == "mutation"
-}
-
-func invalid(place, format string, args ...any) error {
-	return protocol.Errorf(protocol.ErrInvalid, "at %.200q: %s", "/arguments/"+place, fmt.Sprintf(format, args...))
-}
-
-func tooLarge(place string, size, limit int) error {
-	return protocol.Errorf(protocol.ErrTooLarge, "at %q: %d bytes is over the limit of %d; send less in one action", "/arguments/"+place, size, limit)
 }

@@ -63,3 +63,16 @@ func spell(out *strings.Builder, data []byte) {
 		data = data[size:]
 	}
 }
+
+// WithoutCutRune keeps text that was cut inside a character from passing for binary.
+func WithoutCutRune(data []byte) []byte {
+	for end := len(data) - 1; end >= max(len(data)-utf8.UTFMax+1, 0); end-- {
+		if utf8.RuneStart(data[end]) {
+			if !utf8.FullRune(data[end:]) && utf8.Valid(data[:end]) {
+				return data[:end]
+			}
+			break
+		}
+	}
+	return data
+}

@@ -121,10 +121,12 @@ type Field struct {
 	Derived bool
 }
 
-// Limits bound what an agent may send.
+// Limits bound what an agent may make us hold.
 type Limits struct {
 	// Payload is in bytes.
 	Payload int
 	// JSONDepth is the deepest nesting of a JSON payload.
 	JSONDepth int
+	// Result is how many bytes are kept of output that cannot be left to stream.
+	Result int
 }
