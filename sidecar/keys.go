@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/internal/durable"
@@ -23,7 +24,21 @@ func keyring(c *config.Config) (*envelope.Keyring, error) {
 		}
 	}
 	own := envelope.TrustedKey{Key: envelope.PublicKey(key), Trust: envelope.Propose | envelope.Approve}
+	if leavesApprovingToOthers(c) {
+		own.Trust = envelope.Propose
+	}
 	return envelope.NewKeyring(key, append([]envelope.TrustedKey{own}, c.TrustedKeys...)...), nil
+}
+
+// leavesApprovingToOthers holds for an instance that takes no votes and trusts
+// another key to approve. Whoever steals its own key then cannot approve with it.
+func leavesApprovingToOthers(c *config.Config) bool {
+	for _, person := range c.People {
+		if person.Token.Reveal() != "" {
+			return false
+		}
+	}
+	return c.Slack == nil && slices.ContainsFunc(c.TrustedKeys, func(k envelope.TrustedKey) bool { return k.Trust&envelope.Approve != 0 })
 }
 
 // generatedKey reads the key at path, making it first if there is none. The

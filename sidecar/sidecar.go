@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-dev/countersign/approvers/slack"
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/gate"
+	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
 // A Sidecar is one running instance of a deployment.
@@ -21,6 +22,8 @@ type Sidecar struct {
 	log           *slog.Logger
 	policy        *livePolicy
 	slack         *slack.App
+	ledgerOf      func(namespace string) ledger.Ledger
+	options       gate.Options
 	desk          *gate.Desk
 	gate          *gate.Gate
 	agents, admin *listener
@@ -55,6 +58,10 @@ func (s *Sidecar) Run(ctx context.Context) (err error) {
 	alongside := func(work func(context.Context)) { group.Go(func() error { work(ctx); return nil }) }
 	if s.policy != nil {
 		alongside(func(ctx context.Context) { s.policy.follow(ctx, s.gate) })
+	}
+	alongside(func(ctx context.Context) { s.archive(ctx, s.config.Name, s.options.Ledger) })
+	if s.config.Redis != nil {
+		s.joinFleet(ctx, alongside)
 	}
 	if s.slack != nil {
 		alongside(s.slack.Run)

@@ -1,0 +1,84 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/countersign-dev/countersign/sidecar/audit"
+	"github.com/countersign-dev/countersign/sidecar/config"
+	"github.com/countersign-dev/countersign/sidecar/ledger"
+)
+
+// commonNamespace holds what belongs to no deployment. No deployment can have this name.
+const commonNamespace = "+common"
+
+// openLedger returns the ledger of each namespace. The embedded ledger has only one.
+func (s *Sidecar) openLedger() (func(namespace string) ledger.Ledger, error) {
+	c := s.config
+	if c.Redis == nil {
+		store, err := ledger.OpenEmbedded(filepath.Join(c.Data, "ledger"), time.Now, s.log)
+		if err != nil {
+			return nil, err
+		}
+		s.closers = append(s.closers, store.Close)
+		return func(string) ledger.Ledger { return store }, nil
+	}
+	store, err := openRedis(c.Redis, s.log)
+	if err != nil {
+		return nil, err
+	}
+	s.closers = append(s.closers, store.Close)
+	if err := store.Check(context.Background()); errors.Is(err, ledger.ErrUnavailable) {
+		s.log.Warn("Redis is away; nothing runs until it answers", "error", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("this Redis cannot be the ledger: %w", err)
+	}
+	return store.Ledger, nil
+}
+
+func openRedis(c *config.Redis, log *slog.Logger) (*ledger.Redis, error) {
+	return ledger.OpenRedis(ledger.RedisConfig{
+		Addresses: c.Addresses, SentinelMaster: c.SentinelMaster, Cluster: c.Cluster, DB: c.DB, TLS: c.TLS, Replicas: c.Replicas,
+		Username: c.Username, Password: c.Password.Reveal(), SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword.Reveal(),
+	}, log)
+}
+
+// archive moves a deployment's claims to the configured folder, if there is one, until ctx ends.
+func (s *Sidecar) archive(ctx context.Context, deployment string, store ledger.Ledger) {
+	const retain = 50_000
+	c := s.config.Audit
+	if c.Archive == "" {
+		return
+	}
+	archiver := &audit.Archiver{Ledger: store, Dir: filepath.Join(c.Archive, deployment), Retain: retain, Log: s.log}
+	if c.Backlog > 0 {
+		archiver.Retain = min(retain, c.Backlog/8)
+	}
+	archiver.Run(ctx)
+}
+
+func checkRedis(ctx context.Context, c *config.Config) []Finding {
+	const subject = "ledger"
+	store, err := openRedis(c.Redis, slog.New(slog.DiscardHandler))
+	if err == nil {
+		defer store.Close()
+		err = store.Check(ctx)
+	}
+	if err != nil {
+		return []Finding{{subject, Failure, err.Error(), "Nothing runs until this is mended; docs/operations.md has the settings."}}
+	}
+	findings := []Finding{{Subject: subject, Level: OK, Detail: "Redis answers, and evicts no keys"}}
+	for _, advice := range store.Advice(ctx) {
+		findings = append(findings, Finding{subject, Warning, advice, "docs/operations.md says what each loss costs."})
+	}
+	if c.Audit.Archive == "" {
+		findings = append(findings, Finding{"audit", Warning,
+			fmt.Sprintf("this instance archives no claims, and a deployment stops taking actions at %d", c.Audit.Backlog),
+			"Set audit.archive on one instance that has a lasting disk."})
+	}
+	return findings
+}
