@@ -61,6 +61,9 @@ type Delivery struct {
 	Again time.Time
 	// Err is what went wrong, for the log.
 	Err error
+	// Unseen, if set, is why an open card is not yet before all who are asked.
+	// If the deadline comes first, the action is undeliverable and not expired.
+	Unseen string
 	// Undeliverable, if set, is why the messenger has given up on reaching the
 	// approvers. It ends a pending action.
 	Undeliverable string

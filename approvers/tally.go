@@ -144,11 +144,14 @@ func (t Tally) Approvers() []string {
 	return people
 }
 
-// Missing says whose approval is still needed: "1 of finance and 2 of security".
+// Missing says whose approval is still needed: "1 more of group finance and 2 of group security".
 func (t Tally) Missing() string {
 	var parts []string
 	for _, need := range t {
-		if missing := need.Quorum - len(need.Approved); missing > 0 {
+		switch missing := need.Quorum - len(need.Approved); {
+		case missing > 0 && len(need.Approved) > 0:
+			parts = append(parts, fmt.Sprintf("%d more of group %s", missing, need.Group))
+		case missing > 0:
 			parts = append(parts, fmt.Sprintf("%d of group %s", missing, need.Group))
 		}
 	}

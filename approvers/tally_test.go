@@ -43,10 +43,10 @@ func TestTally(t *testing.T) {
 	}{
 		"one of one":                         {approval("", ask("finance", 1)), "ben", ""},
 		"an outsider":                        {approval("", ask("finance", 1)), "di eve", "1 of group finance"},
-		"nobody counts twice":                {approval("", ask("finance", 2)), "ben ben", "1 of group finance"},
+		"nobody counts twice":                {approval("", ask("finance", 2)), "ben ben", "1 more of group finance"},
 		"a quorum":                           {approval("", ask("finance", 2)), "ben cy", ""},
 		"the owner counts toward one":        {approval("ben", ask("finance", 1)), "ben", ""},
-		"the owner does not toward two":      {approval("ben", ask("finance", 2)), "ben cy", "1 of group finance"},
+		"the owner does not toward two":      {approval("ben", ask("finance", 2)), "ben cy", "1 more of group finance"},
 		"the owner is excluded by the ask":   {approval("ben", notOwner), "ben", "1 of group finance"},
 		"asks of one group merge":            {approval("", ask("finance", 1), ask("finance", 2)), "ben cy", ""},
 		"a merged ask keeps its exclusion":   {approval("ben", ask("finance", 1), notOwner), "ben", "1 of group finance"},

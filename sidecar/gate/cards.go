@@ -3,6 +3,8 @@ package gate
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"slices"
 	"strconv"
 	"time"
 
@@ -52,6 +54,7 @@ func (g *Gate) deliverCards(ctx context.Context) {
 		if err != nil {
 			pause(ctx, time.Second)
 		}
+		slices.Sort(ids) // oldest first
 		for _, id := range ids {
 			release, _ := g.drawing.claim(id)
 			if release == nil {
@@ -113,7 +116,12 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 	}
 	delivery := g.messenger.Deliver(ctx, card, posted.Value)
 	if delivery.Err != nil {
-		g.log.Warn("delivering a card", "id", h.id(), "error", delivery.Err)
+		g.logDeliveryFailure(h.id(), delivery.Err)
+	}
+	if delivery.Unseen != "" {
+		done.Put(unseenKey(h.id()), []byte(delivery.Unseen), g.begin(h).life())
+	} else {
+		done.Delete(unseenKey(h.id()))
 	}
 	if delivery.Posted != nil {
 		done.Put(cardKey(h.id()), delivery.Posted, g.begin(h).life())
@@ -126,6 +134,16 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 		done.Insert(cardsIndex, dueMember(envelope.At(again)+1, h.id()))
 	}
 	return nil
+}
+
+// logDeliveryFailure keeps a backlog of cards from repeating one warning.
+func (g *Gate) logDeliveryFailure(id string, err error) {
+	const quiet = 5 * time.Second
+	level := slog.LevelDebug
+	if now, last := g.now(), g.deliveryWarned.Load(); now >= envelope.Timestamp(last).Add(quiet) && g.deliveryWarned.CompareAndSwap(last, int64(now)) {
+		level = slog.LevelWarn
+	}
+	g.log.Log(context.Background(), level, "delivering a card", "id", id, "error", err)
 }
 
 func (g *Gate) giveUp(ctx context.Context, card *approvers.Card, why string) error {

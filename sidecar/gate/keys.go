@@ -25,6 +25,7 @@ func openCardsKey(actor string) string { return "open/" + actor }
 func flightKey(intent string) string    { return "flight/" + intent }
 func replicaKey(instance string) string { return "replica/" + instance }
 func cardKey(id string) string          { return "card/" + id }
+func unseenKey(id string) string        { return "unseen/" + id }
 func drawingKey(id string) string       { return "drawing/" + id }
 func deploymentKey(name string) string  { return "deployment/" + name }
 func onceKey(key string) string         { return "once/" + fingerprint(key) }

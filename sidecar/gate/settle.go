@@ -64,7 +64,7 @@ func (c *change) settle(ctx context.Context) error {
 			return c.lapse()
 		}
 	} else if c.now >= c.action.ExpiresAt {
-		return c.End(c.now, record.Expired, record.Cause{})
+		return c.expire(ctx)
 	}
 	return c.settleUnderConfig(ctx, restored)
 }
@@ -115,6 +115,18 @@ func (c *change) settleUnderConfig(ctx context.Context, restored bool) error {
 	}
 	c.ours = c.Proposal.Terms.Home == "" || c.Proposal.Terms.Home == g.replica
 	return nil
+}
+
+// expire does not blame people for an action that was never put before them.
+func (c *change) expire(ctx context.Context) error {
+	unseen, err := c.gate.ledger.Get(ctx, unseenKey(c.id()))
+	switch {
+	case err != nil:
+		return err
+	case unseen.Version != ledger.Absent && len(c.Votes) == 0:
+		return c.End(c.now, record.Undeliverable, sidecarCause("its card had not been posted by the deadline: %s", unseen.Value))
+	}
+	return c.End(c.now, record.Expired, record.Cause{})
 }
 
 // lapse ends an approved action whose envelope has run out.

@@ -56,7 +56,7 @@ func (c *change) count(voter approvers.Voter, ballot *wire.Ballot) error {
 	}
 	if ballot.Vote == approvers.Approve && slices.ContainsFunc(votes, func(v approvers.Vote) bool { return v.Person == voter.Person }) {
 		return wire.Refuse(wire.AlreadyVoted, "Someone else must approve it; you can still deny it.",
-			"%s has already approved action %s, which still needs %s", voter.Person, id, g.directory.Tally(c.action.Approval, votes).Missing()).About(c.Record)
+			"you, as %s, have already approved action %s, which still needs %s", voter.Person, id, g.directory.Tally(c.action.Approval, votes).Missing()).About(c.Record)
 	}
 
 	vote := approvers.Vote{
@@ -81,7 +81,7 @@ func notApprover(person string, why error) *wire.Problem {
 	if errors.Is(why, approvers.ErrOwner) {
 		next = "Ask someone else to approve it; you can still deny it."
 	}
-	return wire.Refuse(wire.Forbidden, next, "the vote of %s does not count: %v", person, why)
+	return wire.Refuse(wire.Forbidden, next, "your vote, as %s, does not count: %v", person, why)
 }
 
 func (c *change) approve(people []string) error {

@@ -25,7 +25,7 @@ func TestAConsumedActionNeverWaitsAgain(t *testing.T) {
 func TestWordsClaimNoMoreThanTheState(t *testing.T) {
 	for _, state := range States() {
 		r := &Record{State: state}
-		if said := strings.Contains(r.Standing(nil), "Not run"); said == state.Consumed() {
+		if said := strings.Contains(r.Standing(nil), "Not run"); said == (state.Consumed() || state == Approved) {
 			t.Errorf("%s: %q", state, r.Standing(nil))
 		}
 		if denial := strings.Contains(r.Next()+r.Standing(nil), "Denied"); denial != (state == Denied) {

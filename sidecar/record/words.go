@@ -64,6 +64,9 @@ func (r *Record) Standing(tally approvers.Tally) string {
 		if r.Cause.Reason != "" {
 			return fmt.Sprintf("Approved, but it cannot be sent yet%s; it is tried again until the deadline. %s", r.because(), notRun)
 		}
+		if !r.Proposal.MayHaveRun {
+			return "Approved, and about to run."
+		}
 		return "Approved, and about to run. " + notRun
 	case Running:
 		return "Running."
