@@ -25,7 +25,7 @@ func Main(m *testing.M) int {
 	dir, err := os.MkdirTemp("", "countersign-")
 	if err == nil {
 		defer os.RemoveAll(dir)
-		binary, err = rig.Build(dir, buildFlags...)
+		binary, err = Build(dir)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -33,6 +33,14 @@ func Main(m *testing.M) int {
 	}
 	return m.Run()
 }
+
+// Build is [rig.Build], with the race detector if the test has it.
+func Build(dir string, flags ...string) (string, error) {
+	return rig.Build(dir, append(flags, buildFlags...)...)
+}
+
+// Binary returns the path of what [Main] built.
+func Binary() string { return binary }
 
 // trackSources ties the cached result of "go test" to the binary's sources.
 // The cache sees only what is imported, or opened while a test runs.

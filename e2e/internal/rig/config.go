@@ -15,8 +15,13 @@ type Config struct {
 	Name        string              `yaml:"name"`
 	Listen      string              `yaml:"listen"`
 	Admin       string              `yaml:"admin"`
+	Ledger      *Ledger             `yaml:"ledger,omitempty"`
+	Replica     string              `yaml:"replica,omitempty"`
+	Audit       *Audit              `yaml:"audit,omitempty"`
+	SigningKey  string              `yaml:"signing_key,omitempty"`
 	TrustedKeys []TrustedKey        `yaml:"trusted_keys,omitempty"`
 	Slack       *Slack              `yaml:"slack,omitempty"`
+	Vault       *Vault              `yaml:"vault,omitempty"`
 	Agents      map[string]Identity `yaml:"agents"`
 	People      map[string]Identity `yaml:"people"`
 	Groups      map[string]Group    `yaml:"groups"`
@@ -24,6 +29,9 @@ type Config struct {
 	Limits      map[string]string   `yaml:"limits,omitempty"`
 	Times       map[string]string   `yaml:"times,omitempty"`
 	Log         map[string]string   `yaml:"log"`
+
+	// files are written beside the config, by name.
+	files map[string][]byte
 }
 
 // A TrustedKey is a public key and what it may sign.
@@ -50,6 +58,7 @@ type Group struct {
 // A Target is one alias.
 type Target struct {
 	Labels  map[string]string `yaml:"labels,omitempty"`
+	Local   *bool             `yaml:"local,omitempty"`
 	Timeout string            `yaml:"timeout,omitempty"`
 	HTTP    HTTP              `yaml:"http,omitempty"`
 }
@@ -67,6 +76,7 @@ type Auth struct {
 	Basic  map[string]string `yaml:"basic,omitempty"`
 	Header map[string]string `yaml:"header,omitempty"`
 	Query  map[string]string `yaml:"query,omitempty"`
+	OAuth2 *OAuth2           `yaml:"oauth2,omitempty"`
 }
 
 // NewConfig returns a config with nobody in it, on free loopback ports.
@@ -111,6 +121,9 @@ func (c *Config) Write(dir string) error {
 		for name := range identities {
 			err = errors.Join(err, os.WriteFile(filepath.Join(dir, tokenFile(name)), []byte(Token(name)+"\n"), 0o600))
 		}
+	}
+	for name, content := range c.files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 	}
 	if c.Slack != nil {
 		err = errors.Join(err, writeSlackSecrets(dir))
