@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/countersign-dev/countersign/approvers/slack/slacktest"
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
 	"github.com/countersign-dev/countersign/e2e/internal/rig"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -97,13 +98,22 @@ func TestOneReminderComesBeforeTheDeadline(t *testing.T) {
 	decided, _ := posted(t, s, refund(large+1))
 	clickAndRun(t, s, decided)
 	s.Restart()
+	// The reminder is redrawn at the deadline, which may pass before this test resumes.
+	var reminder slacktest.Message
+	came := make(chan error, 1)
+	go func() {
+		came <- s.Workspace.Wait(t.Context(), func() bool {
+			messages := s.Workspace.Messages()
+			reminder = messages[len(messages)-1]
+			return len(messages) > 2 || strings.Contains(messages[0].Text, "Expired")
+		})
+	}()
 	t.Parallel()
 
-	s.Until("the reminder", func() bool { return len(s.Workspace.Messages()) > 2 })
+	check(t, <-came)
 	s.Card(action, "Expired")
-	messages := s.Workspace.Messages()
-	equal(t, "the number of messages", len(messages), 3)
-	reminder := messages[2]
+	s.Until("the reminder to be redrawn", func() bool { return strings.Contains(s.Workspace.Message(reminder.TS).Text, "no longer applies") })
+	equal(t, "the number of messages", len(s.Workspace.Messages()), 3)
 	equal(t, "the reminder's thread", reminder.Thread, card.TS)
 	equal(t, "whether it shows in the channel", reminder.Broadcast, true)
 	equal(t, "whom it mentions", reminder.Mentions, []string{rig.SlackUser("lee")})

@@ -197,7 +197,7 @@ func (c *checkup) userGroup(subject, id, setting string, level Level) (found sla
 	}
 	i := slices.IndexFunc(all, func(g slackapi.UserGroup) bool { return g.ID == id })
 	if i < 0 {
-		c.add(subject, level, "Slack knows no user group "+id, "set "+setting+" to the user group's id (S...), not its handle")
+		c.add(subject, level, "Slack knows no user group "+id, "check the id in "+setting)
 		return found, false
 	}
 	found = all[i]

@@ -50,7 +50,7 @@ func TestTheManifestFollowsItsOptions(t *testing.T) {
 	if byURL := manifestOf(t, ManifestOptions{RequestURL: address}).Settings; !m.Settings.SocketMode || byURL.SocketMode || byURL.Interactivity.RequestURL != address {
 		t.Errorf("settings without a URL: %+v; with one: %+v", m.Settings, byURL)
 	}
-	for _, bad := range []ManifestOptions{{RequestURL: "http://example.com"}, {RequestURL: "example.com"}, {Name: strings.Repeat("n", 36)}} {
+	for _, bad := range []ManifestOptions{{RequestURL: "http://example.com"}, {RequestURL: "example.com"}, {RequestURL: "https://example.com/"}, {Name: strings.Repeat("n", 36)}} {
 		if _, err := Manifest(bad); err == nil {
 			t.Errorf("accepted %+v", bad)
 		}

@@ -190,6 +190,10 @@ func (a *App) redrawCopy(ctx context.Context, c *click) {
 		if err != nil {
 			return
 		}
+		if card.State == "approved" || card.State == "running" {
+			// A stray copy is not drawn again, and must not go on saying that nothing has run.
+			card.Status = "At the last click: " + card.Status
+		}
 		m := a.drawCard(card, layOut(card), c.message.Channel)
 		previous := drawn
 		if drawn = fingerprint(encode(m)); drawn == previous {

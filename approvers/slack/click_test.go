@@ -45,11 +45,11 @@ func TestEachClickIsToldWhatItDid(t *testing.T) {
 		w.click(sam, m, "Approve")
 		w.told(sam, "Not counted", "not an approver", "2 of default: dana, lee")
 		w.click(dana, m, "Approve")
-		w.told(dana, "Your approval is counted. Waiting for 1 of group default", "Refund $120")
+		w.told(dana, "Counted. You approved. Still needed: 1", "default", "Refund $120", "aaaaaaaaaaaa")
 		w.click(dana, m, "Approve")
-		w.told(dana, "Not counted", "dana has already approved. Someone else")
+		w.told(dana, "Not counted", "dana has already approved. Someone else", "Refund $120", "aaaaaaaaaaaa")
 		w.click(lee, m, "Approve")
-		w.told(lee, "counted. Approved, and about to run")
+		w.told(lee, "Counted. You gave the last approval needed. The card will show the result.\n")
 		w.click(dana, m, "Deny")
 		w.told(dana, "already approved by dana, lee")
 		w.wantVotes(id, 2)
@@ -205,6 +205,35 @@ func TestWhatCannotBeCheckedDoesNotCount(t *testing.T) {
 	}
 }
 
+func TestAnAnswerSaysWhetherAndWhenAnotherClickCanHelp(t *testing.T) {
+	for want, failure := range map[string]slacktest.Failure{
+		"(missing_scope). Another click will not help": {Error: "missing_scope"},
+		"click again in 30 s":                          {Status: http.StatusTooManyRequests, RetryAfter: 30 * time.Second},
+	} {
+		for _, method := range []string{"users.info", "usergroups.users.list"} {
+			w := newWorld(t, callbacks)
+			_, m := w.post(asking("security"), withBody(strings.Repeat("x", 9000)))
+			w.slack.Break(method, failure)
+			w.click(sam, m, "Deny")
+			w.told(sam, "Not counted", want, "Refund $120")
+			w.click(sam, m, "Review")
+			w.told(sam, "Not shown", want)
+		}
+	}
+}
+
+func TestAnApprovalThatFillsNoSeatIsToldSo(t *testing.T) {
+	w := newWorld(t, callbacks)
+	id, m := w.post(asking("default", "security"))
+	w.change(id, func(c *approvers.Card) {
+		c.Votes = []approvers.Vote{{Person: "lee", Choice: approvers.Approve, Groups: []string{"default"}}}
+	})
+	w.click(dana, m, "Approve")
+	w.told(dana, "Recorded", "adds nothing", "Still needed: 1", "security")
+	w.must(w.deliver(id).Err)
+	contains(t, w.slack.Message(recall(w.posted[id]).Channels[general].TS).Text, "Approvals so far: default 1 of 1, security 0 of 1")
+}
+
 func TestADoubtfulVoteIsNeverCalledUncounted(t *testing.T) {
 	w := newWorld(t, callbacks)
 	_, m := w.post()
@@ -226,7 +255,7 @@ func TestAReasonSurvivesAFailureAndReachesTheDesk(t *testing.T) {
 		contains(t, string(documents[len(documents)-1].View), "wrong order")
 		w.must(w.slack.Submit(dana, w.danasView(), "Deny", "wrong order"))
 		w.settle()
-		contains(t, w.danasView().Text, "Your denial is counted")
+		contains(t, w.danasView().Text, "Counted. You denied")
 		w.must(w.deliver(id).Err)
 		contains(t, w.slack.Message(m.TS).Text, "Denied by dana @"+dana+": wrong order")
 	})
@@ -246,7 +275,7 @@ func TestAModalDoesNotWaitForASlowLedger(t *testing.T) {
 	contains(t, w.danasView().Text, "working on it")
 	release()
 	w.settle()
-	contains(t, w.danasView().Text, "Your denial is counted")
+	contains(t, w.danasView().Text, "Counted. You denied")
 }
 
 func TestAClickOnAForgottenCopyRedrawsIt(t *testing.T) {
@@ -265,4 +294,62 @@ func TestAClickOnAForgottenCopyRedrawsIt(t *testing.T) {
 		contains(t, m.Text, "Approved by dana")
 		equal(t, "buttons", m.Labels())
 	}
+}
+
+func TestThoseWhoCannotVoteSpendNoLookUpOfAUserGroup(t *testing.T) {
+	w := newWorld(t, callbacks)
+	_, m := w.post(asking("security"))
+	for _, kind := range []slacktest.Kind{slacktest.Guest, slacktest.Stranger} {
+		w.slack.SetUser(slacktest.User{ID: dana, Kind: kind})
+		w.click(dana, m, "Approve")
+		w.told(dana, "Only full members")
+	}
+	if calls := w.slack.Calls("users.info"); len(calls) != 1 {
+		t.Errorf("looked up %d users, want only the guest", len(calls))
+	}
+	if calls := w.slack.Calls("usergroups.users.list"); len(calls) != 0 {
+		t.Errorf("looked up the user group %d times", len(calls))
+	}
+}
+
+func TestAReviewLooksUpTheUserGroupOnlyToOpenAndToVote(t *testing.T) {
+	w := newWorld(t, callbacks)
+	team := slacktest.UserGroup{ID: securityTeam, Handle: "security", Members: []string{dana}}
+	w.slack.SetUserGroup(team)
+	id, m := w.post(asking("security"), withBody(strings.Repeat("x", 50_000)))
+	w.click(dana, m, "Review")
+	for !strings.Contains(w.danasView().Text, "That is all") {
+		w.click(dana, w.danasView(), "Next")
+	}
+	team.Members = []string{sam}
+	w.slack.SetUserGroup(team)
+	w.click(dana, w.danasView(), "Approve")
+	contains(t, w.danasView().Text, "not an approver")
+	w.wantVotes(id, 0)
+	if calls := w.slack.Calls("usergroups.users.list"); len(calls) != 2 {
+		t.Errorf("looked up the user group %d times, want 2", len(calls))
+	}
+}
+
+func TestAClickRedrawsACardWhoseUpdatesFail(t *testing.T) {
+	for _, failure := range []slacktest.Failure{{Status: http.StatusTooManyRequests, RetryAfter: time.Minute}, {Error: "edit_window_closed"}} {
+		w := newWorld(t, callbacks)
+		id, m := w.post()
+		w.slack.Break("chat.update", failure)
+		w.change(id, ended("withdrawn", "Withdrawn by the agent."))
+		w.deliver(id)
+		w.click(dana, m, "Approve")
+		contains(t, w.slack.Message(m.TS).Text, "Withdrawn by the agent.")
+		equal(t, "buttons", w.slack.Message(m.TS).Labels())
+	}
+}
+
+func TestAForgottenCopyDoesNotSayForEverThatNothingRan(t *testing.T) {
+	w := newWorld(t, callbacks)
+	w.slack.Fail("chat.postMessage", slacktest.Failure{LoseReply: true})
+	id := w.propose()
+	w.persist(id, time.Minute)
+	forgotten := w.slack.Messages()[0]
+	w.click(dana, forgotten, "Approve")
+	contains(t, w.slack.Message(forgotten.TS).Text, "At the last click: Approved")
 }

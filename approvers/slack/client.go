@@ -85,7 +85,7 @@ func (c *client) call(ctx context.Context, to endpoint, request func(context.Con
 	until := c.paused[to]
 	c.mu.Unlock()
 	if c.now().Before(until) {
-		return &failure{method: to.method, reason: "ratelimited", kind: limited, until: until}
+		return &failure{method: to.method, reason: "ratelimited", kind: limited, until: until, heldBack: true}
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

@@ -23,9 +23,8 @@ type inquiry struct {
 	first     bool
 	objection string
 	card      *approvers.Card
-	vouched   []string
 
-	onceErr, vetErr, cardErr, vouchErr error
+	onceErr, vetErr, cardErr error
 }
 
 func (a *App) inquire(ctx context.Context, c *click) (q inquiry) {
@@ -33,9 +32,6 @@ func (a *App) inquire(ctx context.Context, c *click) (q inquiry) {
 	wg.Go(func() { q.first, q.onceErr = a.desk.Once(ctx, c.key, clickMemory) })
 	wg.Go(func() { q.objection, q.vetErr = a.vet(ctx, c) })
 	q.card, q.cardErr = a.desk.Card(ctx, c.id)
-	if q.cardErr == nil && q.card.Open && q.card.Digest == c.digest {
-		q.vouched, q.vouchErr = a.vouch(ctx, c, q.card)
-	}
 	wg.Wait()
 	return q
 }
@@ -46,32 +42,47 @@ func (a *App) decide(ctx context.Context, c *click) answer {
 		return tryAgain("It reached Countersign more than five minutes from when it was made.")
 	}
 	q := a.inquire(ctx, c)
-	troubled := func(what string, err error) answer {
+	reply := a.act(ctx, c, q)
+	reply.about = q.card
+	if reply.title == notCountedTitle && (c.verb == review || c.turnsPage()) {
+		reply.title = "Not shown"
+	}
+	return reply
+}
+
+func (a *App) act(ctx context.Context, c *click, q inquiry) answer {
+	troubled := func(err error, reply answer) answer {
 		a.log.Warn("a Slack click did not count", "action", c.id, "user", c.user, "error", err)
-		return tryAgain(what)
+		return reply
 	}
 	switch {
 	case q.onceErr != nil:
-		return troubled("Countersign could not reach its ledger.", q.onceErr)
+		return troubled(q.onceErr, tryAgain("Countersign could not reach its ledger."))
 	case !q.first:
 		return answer{title: "Already received", text: "This click had reached Countersign before. Look at the card to see what it did.", echo: true}
 	case q.vetErr != nil:
-		return troubled("Slack could not confirm who you are.", q.vetErr)
+		return troubled(q.vetErr, unconfirmed("who you are", failureOf(q.vetErr), a.now()))
 	case q.objection != "":
 		return notCounted("Only full members of this workspace can decide, and Slack says that your account is " + q.objection + ".")
 	case errors.Is(q.cardErr, approvers.ErrNoRecord):
 		return noRecord()
 	case q.cardErr != nil:
-		return troubled("Countersign could not read the action.", q.cardErr)
+		return troubled(q.cardErr, tryAgain("Countersign could not read the action."))
 	case !q.card.Open:
 		return tooLate(q.card)
 	case q.card.Digest != c.digest:
 		return notCounted("This click was for another version of the action, which has been reissued. Read the card again, then decide.")
-	case q.vouchErr != nil:
-		return troubled("Slack could not confirm which user groups you are in.", q.vouchErr)
+	case c.turnsPage():
+		// The pages were opened for an approver, and a look-up for each would use up Slack's allowance.
+		return turnPage(c, q.card, layOut(q.card))
 	}
 
-	voter := approvers.Voter{Person: a.nameOf(c.user), Via: via, Vouched: q.vouched}
+	// Asked last, so that guests and repeated clicks cannot spend the few look-ups that Slack allows.
+	vouched, err := a.vouch(ctx, c, q.card)
+	if err != nil {
+		return troubled(err, unconfirmed("which user groups you are in", failureOf(err), a.now()))
+	}
+	voter := approvers.Voter{Person: a.nameOf(c.user), Via: via, Vouched: vouched}
 	mayVote := len(voter.Vouched) > 0 || a.listedFor(q.card, voter.Person)
 	switch {
 	case !mayVote:
@@ -79,7 +90,7 @@ func (a *App) decide(ctx context.Context, c *click) answer {
 	case c.verb == deny:
 		return a.vote(ctx, voter, c, approvers.Deny)
 	case c.verb == askReason:
-		view := drawReasonForm(c.subject, c.message, paragraph(bold(clip(q.card.Headline, longestQuote)), reference(q.card)), "")
+		view := drawReasonForm(c.subject, c.message, paragraph(identify(q.card)...), "")
 		return answer{view: &view}
 	case q.card.Unreadable:
 		return notCounted("This action cannot be shown, so it cannot be approved. You can still deny it.")
@@ -121,5 +132,5 @@ func (a *App) vote(ctx context.Context, voter approvers.Voter, c *click, choice 
 		a.log.Error("a vote from Slack could not be confirmed", "action", c.id, "person", voter.Person, "error", err)
 		return answer{title: "Not confirmed", text: "Your vote could not be confirmed, and may have counted. Look at the card; if your vote is not on it, click again."}
 	}
-	return counted(card, choice)
+	return counted(card, voter.Person, choice)
 }

@@ -132,7 +132,10 @@ func (d *delivery) tend(ctx context.Context, channel string, asked bool) {
 		}
 	}
 	at := place{channel, p.TS}
-	d.followed.add(at)
+	d.followed.set(at, p.Drawn == drawn)
+	if p.ReminderTS != "" && (!asked || p.Reminded != d.card.Digest) {
+		errs = append(errs, d.retireReminder(ctx, channel, p))
+	}
 	if remind {
 		errs = append(errs, d.remind(ctx, at, p))
 	}
@@ -156,11 +159,21 @@ func (d *delivery) reminderDue(p *posting) bool {
 }
 
 func (d *delivery) remind(ctx context.Context, at place, p *posting) error {
-	_, err := d.api.post(ctx, at.Channel, d.drawReminder(d.card, at.Channel), slackapi.MsgOptionTS(at.TS), slackapi.MsgOptionBroadcast())
+	ts, err := d.api.post(ctx, at.Channel, d.drawReminder(d.card, at.Channel), slackapi.MsgOptionTS(at.TS), slackapi.MsgOptionBroadcast())
 	if err == nil {
-		p.Reminded = d.card.Digest
+		p.Reminded, p.ReminderTS = d.card.Digest, ts
 	}
 	return err
+}
+
+// retireReminder matters because the reminder is below its card, and so is read first.
+func (d *delivery) retireReminder(ctx context.Context, channel string, p *posting) error {
+	err := d.api.update(ctx, place{channel, p.ReminderTS}, drawSpentReminder(d.card))
+	if err != nil && !saidNo(err, "message_not_found") {
+		return err
+	}
+	p.ReminderTS = ""
+	return nil
 }
 
 func (d *delivery) file(ctx context.Context, at place, p *posting) error {
@@ -226,6 +239,10 @@ func (s *streak) extend(now time.Time) time.Duration {
 }
 
 func (d *delivery) report(channel string, f *failure) {
+	if f.heldBack {
+		// The call that began the pause was reported, and a backlog would flood the log.
+		return
+	}
 	d.result.Err = errors.Join(d.result.Err, fmt.Errorf("channel %s: %w", channel, f))
 }
 

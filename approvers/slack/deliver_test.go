@@ -90,27 +90,41 @@ func TestAFailingPostIsRetriedThenUndeliverable(t *testing.T) {
 	}
 }
 
+func TestAnErrorSaysWhichBlockSlackRefused(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"ok":false,"error":"invalid_blocks","response_metadata":{"messages":["bad /blocks/2",%q]}}`, slacktest.BotToken)
+	}))
+	defer server.Close()
+	w := newWorld(t, callbacks)
+	w.config.APIURL = server.URL
+	w.restart()
+	contains(t, fmt.Sprint(w.deliver(w.propose()).Err), "invalid_blocks (bad /blocks/2; [secret])")
+}
+
 func TestARateLimitIsSharedPerChannelAndNeverFatal(t *testing.T) {
 	w := newWorld(t, callbacks)
 	limit := slacktest.Failure{Status: http.StatusTooManyRequests, RetryAfter: 30 * time.Second}
 	w.slack.Fail("chat.postMessage", limit)
-	for range 3 {
-		if got := w.deliver(w.propose()).Again; !got.Equal(w.now().Add(limit.RetryAfter)) {
-			t.Errorf("again at %v, want in 30 s", got)
+	for i := range 3 {
+		if got := w.deliver(w.propose()); !got.Again.Equal(w.now().Add(limit.RetryAfter)) || (got.Err != nil) != (i == 0) {
+			t.Errorf("card %d: again at %v, error %v; want in 30 s, and one error for the pause", i, got.Again, got.Err)
 		}
 	}
 	w.post(asking("security"))
 	if calls := w.slack.Calls("chat.postMessage"); len(calls) != 2 {
 		t.Errorf("made %d posts, want one for each channel", len(calls))
 	}
+	w.pass(limit.RetryAfter)
 	w.slack.Break("chat.postMessage", limit)
 	id := w.propose()
 	if last, _ := w.persist(id, 10*time.Minute); last.Undeliverable != "" {
 		t.Fatalf("gave up: %s", last.Undeliverable)
 	}
 	w.slack.Mend("chat.postMessage")
-	last, _ := w.persist(id, time.Minute)
-	w.must(last.Err)
+	w.pass(limit.RetryAfter)
+	w.must(w.deliver(id).Err)
+	equal(t, "channels", w.channels(), security, general)
 }
 
 func TestAFailingUpdateOrFileIsRetriedAndNeverFatal(t *testing.T) {
@@ -162,10 +176,20 @@ func TestOneReminderComesWithAQuarterOfTheTimeLeft(t *testing.T) {
 	}
 	equal(t, "channels", w.channels(), general, general)
 	reminder := w.slack.Messages()[1]
-	contains(t, reminder.Text, "Still waiting", "Refund $120")
+	contains(t, reminder.Text, "Still waiting", "Open the thread", "Refund $120")
 	equal(t, "mentions", reminder.Mentions, oncall)
 	if reminder.Thread != m.TS || !reminder.Broadcast {
 		t.Error("the reminder is not a reply that shows in the channel")
+	}
+
+	w.change(id, ended("expired", "Expired."))
+	for range 2 {
+		w.must(w.deliver(id).Err)
+	}
+	spent := w.slack.Message(reminder.TS)
+	contains(t, spent.Text, "no longer applies", "Refund $120")
+	if spent.Edits != 1 || len(spent.Mentions) > 0 {
+		t.Errorf("the spent reminder has %d edits and mentions %v", spent.Edits, spent.Mentions)
 	}
 
 	brief := w.propose(func(c *approvers.Card) { c.Deadline = c.Deadline.Add(-time.Hour + 30*time.Second) })
@@ -214,7 +238,7 @@ func TestTheTokenFollowsNoRedirectAndEntersNoError(t *testing.T) {
 	click := w.newClick(dana, m, "Approve")
 	click.ResponseURL = elsewhere.URL
 	w.send(click)
-	w.told(dana, "counted")
+	w.told(dana, "Counted")
 	if reached.Load() {
 		t.Error("an answer went to a host that is not Slack")
 	}

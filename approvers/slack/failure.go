@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	slackapi "github.com/slack-go/slack"
@@ -16,9 +17,13 @@ type failure struct {
 	method string
 	// reason is Slack's error code, if it gave one.
 	reason string
+	// detail is what Slack said beside the code, such as which block it refused.
+	detail string
 	kind   failureKind
 	// until is when a limited endpoint may be called again.
 	until time.Time
+	// heldBack is set if the call was not made, as its endpoint was paused.
+	heldBack bool
 }
 
 type failureKind int
@@ -29,12 +34,17 @@ const (
 	limited
 )
 
-func (f *failure) Error() string { return f.method + ": " + f.reason }
+func (f *failure) Error() string {
+	if f.detail != "" {
+		return f.method + ": " + f.reason + " (" + f.detail + ")"
+	}
+	return f.method + ": " + f.reason
+}
 
 var passingCodes = []string{"internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org", "org_login_required"}
 
 func (c *client) classify(method string, err error) *failure {
-	const longestReason = 200
+	const longestReason, longestDetail = 200, 600
 	f := &failure{method: method, reason: clip(c.secrets.Replace(withoutURL(err).Error()), longestReason)}
 	pause := func(d time.Duration) {
 		f.kind, f.reason, f.until = limited, "ratelimited", c.now().Add(min(cmp.Or(d, defaultPause), longestPause))
@@ -46,6 +56,7 @@ func (c *client) classify(method string, err error) *failure {
 			f.kind = refused
 		}
 	} else if reply, ok := errors.AsType[slackapi.SlackErrorResponse](err); ok {
+		f.detail = clip(c.secrets.Replace(strings.Join(reply.ResponseMetadata.Messages, "; ")), longestDetail)
 		if reply.Err == "ratelimited" || reply.Err == "rate_limited" {
 			pause(0)
 		} else if !slices.Contains(passingCodes, reply.Err) {
@@ -80,7 +91,7 @@ func saidNo(err error, codes ...string) bool {
 func (f *failure) remedy() string {
 	switch f.reason {
 	case "channel_not_found":
-		return "give the channel's id (C...), not its name, and if it is private invite the app with /invite"
+		return "if the channel is private, invite the app with /invite; otherwise check the channel's id"
 	case "not_in_channel":
 		return "invite the app to the channel with /invite"
 	case "is_archived":
@@ -99,6 +110,8 @@ func (f *failure) remedy() string {
 		return reinstall
 	case "invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long":
 		return "report this as a bug in Countersign"
+	case "paid_teams_only", "paid_only", "plan_upgrade_required":
+		return "user groups need a paid Slack plan; list the people under members instead"
 	case "ratelimited":
 		return "try again in a minute"
 	}

@@ -14,7 +14,7 @@ const (
 	standingRoom = 2200 // at least, for whatever changes while a digest stands
 	actionRoom   = budget - frameRoom - standingRoom
 
-	pageRoom  = 6000
+	pageRoom  = 5600
 	mostPages = 10
 
 	// The JSON around the words of an entry.

@@ -73,7 +73,8 @@ func Manifest(o ManifestOptions) ([]byte, error) {
 	if utf8.RuneCountInString(name) > longestAppName {
 		return nil, fmt.Errorf("the name of a Slack app has at most %d characters", longestAppName)
 	}
-	if u, err := url.Parse(o.RequestURL); o.RequestURL != "" && (err != nil || u.Scheme != "https" || u.Hostname() == "") {
+	// Any path will do, as a proxy may rewrite it; none at all is a slip.
+	if u, err := url.Parse(o.RequestURL); o.RequestURL != "" && (err != nil || u.Scheme != "https" || u.Hostname() == "" || len(u.Path) <= len("/")) {
 		return nil, fmt.Errorf("the request URL must be like https://HOST/slack/interactions, not %q", o.RequestURL)
 	}
 	var m manifest

@@ -30,7 +30,9 @@ type posting struct {
 	// Reminded and Filed are the digests for which the reminder and the file were sent.
 	Reminded envelope.Digest `json:"reminded,omitempty"`
 	Filed    envelope.Digest `json:"filed,omitempty"`
-	Failing  streak          `json:"failing,omitzero"`
+	// ReminderTS is the reminder's message, for as long as it asks for a decision.
+	ReminderTS string `json:"reminder_ts,omitempty"`
+	Failing    streak `json:"failing,omitzero"`
 }
 
 // A streak is an unbroken run of failures.
@@ -45,7 +47,7 @@ func recall(posted []byte) *memory {
 	var m memory
 	intact := json.Unmarshal(posted, &m) == nil && m.Version == memoryVersion
 	for _, p := range m.Channels {
-		intact = intact && p != nil && (p.TS == "" || isTS(p.TS))
+		intact = intact && p != nil && (p.TS == "" || isTS(p.TS)) && (p.ReminderTS == "" || isTS(p.ReminderTS))
 	}
 	if !intact {
 		m = memory{Version: memoryVersion}
@@ -67,21 +69,22 @@ type place struct {
 	TS      string `json:"ts"`
 }
 
-// recent holds the last few thousand messages that this process has kept up to
-// date. Forgetting one costs a needless redraw when it is clicked.
+// recent says of the last few thousand messages whether this process has kept them
+// up to date. Forgetting one costs a needless redraw when it is clicked.
 type recent struct {
 	mu         sync.Mutex
 	young, old map[place]bool
 }
 
-func (r *recent) add(at place) {
+func (r *recent) set(at place, upToDate bool) {
 	const generation = 4096
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.young == nil || len(r.young) == generation {
 		r.young, r.old = make(map[place]bool), r.young
 	}
-	r.young[at] = true
+	r.young[at] = upToDate
+	delete(r.old, at)
 }
 
 func (r *recent) has(at place) bool {

@@ -51,7 +51,7 @@ func (a *App) drawCard(card *approvers.Card, l layout, channel string) message {
 		}
 		return lines
 	}
-	closing := take(deadline(card), a.onCall(card, channel))
+	closing := take(progress(card), deadline(card), a.onCall(card, channel))
 	status := take(effect(card))
 	status = append(take(plain(icon(card)+" "+clip(card.Status, room/3))), status...)
 	who := take(whoMayApprove(card, room/2)...)
@@ -89,6 +89,11 @@ func reference(card *approvers.Card) line {
 	return labelled("Digest", plain(shownDigest(card)+" · action "+shownID(card)))
 }
 
+// identify names an action away from its card.
+func identify(card *approvers.Card) []line {
+	return []line{labelled("Action", plain(clip(card.Headline, longestQuote))), reference(card)}
+}
+
 // writeDirections says where the action can be read, if not here.
 func writeDirections(s *sheet, card *approvers.Card, f form) {
 	show := "countersign show " + shownID(card)
@@ -102,7 +107,7 @@ func writeDirections(s *sheet, card *approvers.Card, f form) {
 	case f == inPages:
 		s.write(plain("The action is too long for this message. Review shows all of it, and Approve is on its last page."))
 	default:
-		s.write(plain("The action is too long to approve in Slack. A copy follows in the thread. To read and approve it:"))
+		s.write(plain("The action is too long to approve in Slack. To read and approve it:"))
 		s.box(show + "\ncountersign approve " + shownID(card) + " --digest " + shownDigest(card))
 	}
 }
@@ -137,9 +142,23 @@ func effect(card *approvers.Card) line {
 		if card.State != "executed" && card.State != "unknown" {
 			return nil
 		}
-		text = "unobserved: nothing has checked the target"
+		text = "unobserved (no later check of the target was made)"
 	}
 	return labelled("Effect", plain(text))
+}
+
+// progress counts approvals by group, where one is not enough.
+func progress(card *approvers.Card) line {
+	const longestText = 200
+	var counts []string
+	seats := 0
+	for _, need := range card.Needs {
+		counts, seats = append(counts, fmt.Sprintf("%s %d of %d", need.Group, len(need.Approved), need.Quorum)), seats+need.Quorum
+	}
+	if !card.Open || seats < 2 {
+		return nil
+	}
+	return labelled("Approvals so far", plain(clip(strings.Join(counts, ", "), longestText)))
 }
 
 func deadline(card *approvers.Card) line {
@@ -228,8 +247,12 @@ func fit(items []item, room int, noun string) (lines []line) {
 }
 
 func (a *App) drawReminder(card *approvers.Card, channel string) message {
-	const longestText = 500
-	return newMessage("Still waiting for a decision: "+card.Headline, paragraph(
-		labelled("Still waiting for a decision", plain(clip(card.Headline, longestText))),
-		plain(clip(card.Status, longestText)), deadline(card), a.onCall(card, channel)))
+	const lead = "Still waiting for a decision"
+	return newMessage(lead+": "+card.Headline, paragraph(slices.Concat(
+		[]line{append(bold(lead+". "), plain("Open the thread to decide.")...)}, identify(card), []line{deadline(card), a.onCall(card, channel)})...))
+}
+
+func drawSpentReminder(card *approvers.Card) message {
+	const text = "This reminder no longer applies. The card in the thread says where the action stands."
+	return newMessage(text, paragraph(append([]line{plain(text)}, identify(card)...)...))
 }

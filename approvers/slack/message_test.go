@@ -67,7 +67,7 @@ func TestACardFollowsItsRecordToTheEffect(t *testing.T) {
 
 func TestALongCommandIsReadToItsEndBeforeApprove(t *testing.T) {
 	onBothTransports(t, func(t *testing.T, w *world) {
-		id, m := w.post(withBody(strings.Repeat("echo a && ", 500) + "reboot"))
+		id, m := w.post(withBody(strings.Repeat("echo abcd && ", 400) + "reboot"))
 		equal(t, "buttons", m.Labels(), "Review", "Deny", "Deny with reason")
 		w.click(dana, m, "Review")
 		equal(t, "buttons of page 1", w.danasView().Labels(), "Next", "Deny", "Deny with reason")
@@ -78,12 +78,25 @@ func TestALongCommandIsReadToItsEndBeforeApprove(t *testing.T) {
 		first := w.danasView()
 		w.click(dana, first, "Next")
 		w.click(dana, first, "Next")
-		contains(t, w.danasView().Text, "reboot", "That is all")
+		contains(t, w.danasView().Text, "reboot", "That is all", "Refund $120")
 		w.wantVotes(id, 0)
 		w.click(dana, w.danasView(), "Approve")
 		w.wantVotes(id, 1)
-		contains(t, w.danasView().Text, "Your approval is counted")
+		contains(t, w.danasView().Text, "Counted. You gave")
 	})
+}
+
+func TestNoVoteTakesThePlaceOfNext(t *testing.T) {
+	w := newWorld(t, callbacks)
+	_, m := w.post(withBody(strings.Repeat("x", 14_000)))
+	w.click(dana, m, "Review")
+	w.click(dana, w.danasView(), "Next")
+	w.click(dana, w.danasView(), "Next")
+	last := w.danasView()
+	equal(t, "buttons", last.Labels(), "Previous", "Approve", "Deny", "Deny with reason")
+	if last.Buttons[0].BlockID == last.Buttons[1].BlockID {
+		t.Error("Approve is in the row that turns pages")
+	}
 }
 
 func TestApproveIsRefusedWhereItShouldNotExist(t *testing.T) {

@@ -27,22 +27,25 @@ func modal(title string, blocks ...slackapi.Block) slackapi.ModalViewRequest {
 }
 
 // drawPage puts Approve below the text, not in the modal's footer, which is in reach without scrolling.
+// Votes have a row of their own, so that one tap too many on Next does not land on Approve.
 func drawPage(card *approvers.Card, pages [][]entry, number int, from place) slackapi.ModalViewRequest {
 	var page sheet
 	for _, e := range pages[number-1] {
 		e.writeTo(&page)
 	}
-	var verbs []verb
+	var turns []verb
 	if number > 1 {
-		verbs = append(verbs, previousPage)
+		turns = append(turns, previousPage)
 	}
-	onward, note := nextPage, "The action continues on the next page."
-	if number == len(pages) {
-		onward, note = approve, "That is all of the action."
+	votes, note := []verb{approve, deny, askReason}, "That is all of the action."
+	if number < len(pages) {
+		turns, votes, note = append(turns, nextPage), votes[1:], "The action continues on the next page."
 	}
-	view := modal(fmt.Sprintf("Review: page %d of %d", number, len(pages)),
-		page.block(), slackapi.NewDividerBlock(), paragraph(plain(note), deadline(card), reference(card)),
-		buttons(card, append(verbs, onward, deny, askReason)...))
+	blocks := []slackapi.Block{page.block(), slackapi.NewDividerBlock(), paragraph(append([]line{plain(note), deadline(card)}, identify(card)...)...)}
+	if len(turns) > 0 {
+		blocks = append(blocks, buttons(card, turns...))
+	}
+	view := modal(fmt.Sprintf("Review: page %d of %d", number, len(pages)), append(blocks, buttons(card, votes...))...)
 	view.PrivateMetadata = string(encode(bookmark{Subject: subjectOf(card).String(), Page: number, From: from}))
 	return view
 }
@@ -50,7 +53,7 @@ func drawPage(card *approvers.Card, pages [][]entry, number int, from place) sla
 // drawReasonForm asks why, below an introduction. typed is what the person has written so far.
 func drawReasonForm(about subject, from place, introduction slackapi.Block, typed string) slackapi.ModalViewRequest {
 	input := slackapi.NewPlainTextInputBlockElement(nil, reasonInput)
-	input.Multiline, input.MaxLength, input.InitialValue = true, longestReason, typed
+	input.MaxLength, input.InitialValue = longestReason, typed
 	view := modal("Deny with reason", introduction,
 		slackapi.NewInputBlock(reasonInput, label("Reason"), label("The agent is told this, and the card shows it."), input))
 	view.Submit, view.Close, view.CallbackID = label("Deny"), label("Cancel"), string(deny)

@@ -49,6 +49,8 @@ type click struct {
 	reason    string
 }
 
+func (c *click) turnsPage() bool { return c.page > 0 && (c.verb == nextPage || c.verb == previousPage) }
+
 // payload is the part of an interaction that we read. The rest, such as the
 // message's own blocks, is skipped, so that no change to it can cost a click.
 type payload struct {

@@ -60,22 +60,20 @@ func (w *workspace) objection(u *slackapi.User) string {
 
 // vet asks Slack about the clicker and returns the objection to them, if there is one.
 func (a *App) vet(ctx context.Context, c *click) (objection string, err error) {
-	var user *slackapi.User
-	var userErr error
-	var wg sync.WaitGroup
-	wg.Go(func() { user, userErr = a.api.user(ctx, c.user) })
 	home, err := a.workspace(ctx)
-	wg.Wait()
 	if err != nil {
 		return "", err
 	}
 	// On Grid the payload may name the organisation or a sister workspace, so there only users.info decides.
-	foreign := home.enterprise == "" && slices.ContainsFunc(c.teams[:], func(team string) bool { return team != "" && team != home.team })
-	if foreign || saidNo(userErr, "user_not_found", "user_not_visible") {
+	if home.enterprise == "" && slices.ContainsFunc(c.teams[:], func(team string) bool { return team != "" && team != home.team }) {
 		return ofAnotherWorkspace, nil
 	}
-	if userErr != nil {
-		return "", userErr
+	user, err := a.api.user(ctx, c.user)
+	if saidNo(err, "user_not_found", "user_not_visible") {
+		return ofAnotherWorkspace, nil
+	}
+	if err != nil {
+		return "", err
 	}
 	return home.objection(user), nil
 }

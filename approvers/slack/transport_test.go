@@ -86,7 +86,7 @@ func TestStoppingFinishesTheClicksInHand(t *testing.T) {
 		release()
 		stopping.Wait()
 		w.wantVotes(id, 1)
-		w.told(dana, "counted")
+		w.told(dana, "Counted")
 		if w.app.receive(w.newClick(lee, m, "Deny").Payload(), nil) {
 			t.Error("a click was taken after Run had returned")
 		}
