@@ -18,12 +18,14 @@ type Proposal struct {
 	Run       record.Run `json:"run,omitempty"`
 }
 
-// Arguments are an HTTP request.
+// Arguments are an HTTP request, or a command.
 type Arguments struct {
-	Method  string            `json:"method"`
-	Path    string            `json:"path"`
+	Method  string            `json:"method,omitempty"`
+	Path    string            `json:"path,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
 	Body    string            `json:"body,omitempty"`
+	Argv    []string          `json:"argv,omitempty"`
+	Stdin   string            `json:"stdin,omitempty"`
 }
 
 // Request proposes a request to "payments", with no body.

@@ -169,12 +169,15 @@ type Action struct {
 	Result Result `json:"result"`
 }
 
-// A Result is an HTTP target's answer.
+// A Result is a target's answer.
 type Result struct {
 	Status    int               `json:"status"`
 	Headers   map[string]string `json:"headers"`
 	Body      string            `json:"body"`
 	Truncated bool              `json:"truncated"`
+	ExitCode  int               `json:"exit_code"`
+	Signal    string            `json:"signal"`
+	Stdout    string            `json:"stdout"`
 }
 
 // Action returns the action that was answered, in whatever state.

@@ -61,6 +61,15 @@ type Target struct {
 	Local   *bool             `yaml:"local,omitempty"`
 	Timeout string            `yaml:"timeout,omitempty"`
 	HTTP    HTTP              `yaml:"http,omitempty"`
+	SSH     *SSH              `yaml:"ssh,omitempty"`
+}
+
+// SSH is where a host is, how to know it, and how to be let in.
+type SSH struct {
+	Address string            `yaml:"address"`
+	User    string            `yaml:"user"`
+	HostKey string            `yaml:"host_key,omitempty"`
+	Auth    map[string]string `yaml:"auth"`
 }
 
 // HTTP is where a target is, and how to be let in.
