@@ -36,12 +36,13 @@ func submit(queue chan<- *commit, finished <-chan struct{}, b *Batch) error {
 	}
 }
 
-// gather returns first and the batches that wait behind it, reusing room. A
+// gather refills commits with first and the batches that wait behind it. A
 // sync or a round trip costs far more CPU than a batch, so it lets runnable
 // callers go first for as long as they add to the group. With nothing else to
 // run, that takes no time.
-func gather(queue <-chan *commit, first *commit, room []*commit) []*commit {
-	commits, size := append(room[:0], first), first.batch.size()
+func gather(queue <-chan *commit, first *commit, commits []*commit) []*commit {
+	commits = append(commits[:0], first)
+	size := first.batch.size()
 	for len(commits) < maxGroup && size < maxGroupBytes {
 		if len(queue) == 0 {
 			if runtime.Gosched(); len(queue) == 0 {

@@ -21,11 +21,8 @@ const redisCommands = "+eval +evalsha +info +time +type +wait +ping +select +clu
 // instance of a deployment. An instance that serves the approvers of a whole
 // fleet needs those for "*".
 func RedisACL(deployment string) string {
-	rule := "resetkeys resetchannels -@all"
-	for _, name := range []string{deployment, Common} {
-		rule += " ~" + keyPrefix(name) + "* &" + keyPrefix(name) + "changed"
-	}
-	return rule + " " + redisCommands
+	return fmt.Sprintf("resetkeys resetchannels -@all ~%[1]s* &%[1]schanged ~%[2]s* &%[2]schanged %[3]s",
+		keyPrefix(deployment), keyPrefix(Common), redisCommands)
 }
 
 // Check tries [Common] and each namespace that is open. It fails with
