@@ -1,9 +1,13 @@
 package executors
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
 	"github.com/countersign-dev/countersign/executors/internal/secret"
 	"github.com/countersign-dev/countersign/executors/internal/vault"
 )
@@ -17,6 +21,11 @@ type (
 	VaultAppRole = vault.AppRole
 	// A VaultKubernetes is a Role, Token and Mount.
 	VaultKubernetes = vault.Kubernetes
+
+	// A VaultReport has the Login, the References, the least Policy and whether that is Exact.
+	VaultReport = vault.Report
+	// A VaultCheck has a Subject, and what was Found or the Err.
+	VaultCheck = vault.Check
 )
 
 var silent = slog.New(slog.DiscardHandler)
@@ -28,6 +37,31 @@ func CheckVault(c VaultConfig) error {
 		client.Close()
 	}
 	return err
+}
+
+// ExamineVault logs in and tries the targets' references. It mints nothing,
+// leaves no token behind, and reports no value.
+func ExamineVault(ctx context.Context, c VaultConfig, targets map[string]TargetConfig) (VaultReport, error) {
+	var uses []protocol.SecretUse
+	for _, name := range slices.Sorted(maps.Keys(targets)) {
+		t, err := newTarget("", name, targets[name], Limits{}, new(secret.Store))
+		if err != nil {
+			return VaultReport{}, fmt.Errorf("target %q: %w", name, err)
+		}
+		for _, use := range t.executor.Secrets() {
+			if use.Ref.VaultPath() != "" {
+				use.Field = "targets." + name + "." + use.Field
+				uses = append(uses, use)
+			}
+		}
+		t.executor.Close()
+	}
+	client, err := vault.New(c, silent)
+	if err != nil {
+		return VaultReport{}, err
+	}
+	defer client.Close()
+	return client.Examine(ctx, uses), nil
 }
 
 // checkReferences reports a Vault reference whose form does not fit its use.

@@ -32,6 +32,12 @@ func Doctor(ctx context.Context, c *config.Config) []Finding {
 	if runsActions(c) {
 		findings = checkPolicy(c)
 	}
+	if c.Redis != nil {
+		findings = append(findings, checkRedis(ctx, c)...)
+	}
+	if c.Vault != nil {
+		findings = append(findings, checkVault(ctx, c)...)
+	}
 	if c.Slack != nil {
 		for _, f := range newSlack(c, nil, slog.New(slog.DiscardHandler)).Check(ctx) {
 			findings = append(findings, Finding{f.Subject, Level(f.Level.String()), f.Detail, f.Remedy})

@@ -41,6 +41,8 @@ type Sidecar struct {
 	dir     string
 	started []*rig.Process
 	running bool
+	// lateSecrets, if set, adds to Secrets once the sidecar has stopped.
+	lateSecrets func() []string
 
 	mu      sync.Mutex
 	answers [][]byte
@@ -223,6 +225,9 @@ func (s *Sidecar) finish() {
 		if _, report, found := strings.Cut(log.String(), sign); found {
 			s.t.Errorf("%s%.8000s", sign, report)
 		}
+	}
+	if s.lateSecrets != nil {
+		s.Secrets = append(s.Secrets, s.lateSecrets()...)
 	}
 	s.checkSecrets(log.String())
 	if s.t.Failed() {

@@ -4,17 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
 )
 
 const (
 	// shortestLife is the least that a token must have left to be worth presenting.
 	shortestLife = 500 * time.Millisecond
-	// refusalStands spares Vault a login for every action while the proof is wrong.
-	refusalStands = 2 * time.Second
 	// doubtAfter is the age from which any 403 earns a new login. Older Vaults
 	// do not say that a token is dead, and a role may have gained a policy.
 	doubtAfter = time.Minute
@@ -26,23 +22,10 @@ type session struct {
 	turn    chan struct{}
 	refused refusedLogin
 
-	mu      sync.Mutex
-	current *token
+	mu        sync.Mutex
+	current   *token
+	lastDoubt time.Time
 }
-
-type refusedLogin struct {
-	proof string
-	until time.Time
-	err   error
-}
-
-// A loginError is kept apart from a refusal of the call that needed the login.
-type loginError struct {
-	text  string
-	final bool
-}
-
-func (e *loginError) Error() string { return e.text }
 
 // Start keeps a configured token alive from now on, since it could not be
 // replaced if it lapsed while no action came. A login can wait until it is needed.
@@ -68,16 +51,28 @@ func (c *Client) withToken(ctx context.Context, life time.Duration, call func(co
 			return err
 		}
 		err = call(ctx, t)
-		r := refusalIn(err)
-		suspect := r.deadToken() || r.forbidden() && time.Since(t.born) > doubtAfter
-		if suspect {
-			t.suspect.Store(true)
-		}
+		suspect := c.session.blame(t, refusalIn(err))
 		c.release(t)
 		if !suspect || again {
 			return err
 		}
 	}
+}
+
+// blame reports whether a refusal may be the token's fault, and marks it so.
+func (s *session) blame(t *token, r refusal) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case r.deadToken():
+		t.dead.Store(true)
+	case r.forbidden() && time.Since(t.born) > doubtAfter && time.Since(s.lastDoubt) > doubtAfter:
+		s.lastDoubt = time.Now()
+		t.doubted.Store(true)
+	default:
+		return false
+	}
+	return true
 }
 
 func (s *session) takeTurn(ctx context.Context) bool {
@@ -97,13 +92,19 @@ func (c *Client) acquire(ctx context.Context, life time.Duration) (*token, error
 		return nil, fmt.Errorf("gave up waiting for a login to Vault at %s", c.address)
 	}
 	defer c.session.endTurn()
-	if t := c.session.hold(); t != nil {
-		if c.serves(ctx, t, life) {
-			return t, nil
-		}
-		c.release(t)
+	old := c.session.hold()
+	serves := old != nil && c.serves(ctx, old, life)
+	if serves && !old.doubted.Swap(false) {
+		return old, nil
 	}
 	t, err := c.login(ctx)
+	// A secret id may be good for one login only. One forbidden path must not cost the rest their token.
+	if err != nil && serves {
+		return old, nil
+	}
+	if old != nil {
+		c.release(old)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +114,7 @@ func (c *Client) acquire(ctx context.Context, life time.Duration) (*token, error
 }
 
 func (c *Client) serves(ctx context.Context, t *token, life time.Duration) bool {
-	if t.suspect.Load() {
+	if t.dead.Load() {
 		return false
 	}
 	c.extend(ctx, t, life)
@@ -146,68 +147,4 @@ func (c *Client) replace(t *token) {
 		t.users.Add(1)
 		s.current = t
 	}
-}
-
-func (c *Client) login(ctx context.Context) (*token, error) {
-	proof, err := c.method.proof.Read()
-	if err != nil {
-		return nil, &loginError{text: "cannot log in to Vault: " + err.Error()}
-	}
-	if last := c.session.refused; last.proof == proof && time.Now().Before(last.until) {
-		return nil, last.err
-	}
-	present, remedy := c.exchange, "check the role and "+c.method.proof.String()+" against "+c.method.path
-	if c.method.path == "" {
-		present, remedy = c.lookUp, "put a live token in "+c.method.proof.String()
-	}
-	t, err := present(ctx, proof)
-	if err == nil {
-		return t, nil
-	}
-	if r, ok := errors.AsType[*refusal](err); ok {
-		r.hide(proof)
-	}
-	if !refusalIn(err).final() {
-		return nil, &loginError{text: err.Error()}
-	}
-	err = &loginError{fmt.Sprintf("cannot log in: %v; %s", err, remedy), true}
-	c.session.refused = refusedLogin{proof, time.Now().Add(refusalStands), err}
-	return nil, err
-}
-
-// exchange logs in with AppRole or Kubernetes.
-func (c *Client) exchange(ctx context.Context, proof string) (*token, error) {
-	m := c.method
-	t := &token{own: true, born: time.Now()}
-	a, err := put[noData](ctx, c, "", m.path, map[string]string{m.roleKey: m.role, m.proofKey: proof})
-	if err != nil {
-		return nil, err
-	}
-	if t.value = a.Auth.Token; t.value == "" {
-		return nil, fmt.Errorf("%s gave no token; a login that needs a second factor cannot be used", m.path)
-	}
-	t.grant(a.Auth.Seconds, a.Auth.Renewable)
-	return t, nil
-}
-
-type tokenFacts struct {
-	Seconds   int64 `json:"ttl"`
-	Granted   int64 `json:"creation_ttl"`
-	Renewable bool  `json:"renewable"`
-}
-
-// lookUp learns the life of a configured token.
-func (c *Client) lookUp(ctx context.Context, given string) (*token, error) {
-	if strings.ContainsFunc(given, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
-		return nil, fmt.Errorf("secret %s holds more than a token; keep only the token there", c.method.proof)
-	}
-	t := &token{value: given, born: time.Now()}
-	a, err := get[tokenFacts](ctx, c, given, lookUpSelf)
-	// A token that may not look itself up may still read secrets.
-	if r := refusalIn(err); err != nil && (!r.forbidden() || r.deadToken()) {
-		return nil, err
-	}
-	t.grant(a.Data.Seconds, a.Data.Renewable)
-	t.increment = max(t.increment, seconds(a.Data.Granted))
-	return t, nil
 }

@@ -19,8 +19,9 @@ type token struct {
 	own  bool
 	born time.Time
 	// users counts calls, leases, and being the current token.
-	users   atomic.Int64
-	suspect atomic.Bool
+	users atomic.Int64
+	// dead means that Vault said so, and doubted that a new login may do better.
+	dead, doubted atomic.Bool
 	// unused is closed when the last user has gone.
 	unused chan struct{}
 

@@ -41,11 +41,11 @@ func (s *Server) events() []event {
 }
 
 // Asked counts the requests for paths that start with prefix, by Vault's own
-// audit log. Those with the root token are left out.
+// audit log. The test's own, with the root token, are left out.
 func (s *Server) Asked(prefix string) (count int) {
 	s.t.Helper()
 	for _, e := range s.events() {
-		if e.Type == "request" && e.Request.Token != s.RootToken && strings.HasPrefix(e.Request.Path, prefix) {
+		if ours := e.Request.Token == s.RootToken || e.Request.Path == "sys/audit/test"; e.Type == "request" && !ours && strings.HasPrefix(e.Request.Path, prefix) {
 			count++
 		}
 	}

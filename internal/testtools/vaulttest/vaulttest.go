@@ -68,6 +68,7 @@ func start(t testing.TB, secure bool) *Server {
 	defer output.Close()
 	// Without a bus address, a library inside Vault starts a D-Bus daemon that outlives it.
 	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"HOME=" + s.dir, "DBUS_SESSION_BUS_ADDRESS=disabled:"}, output, output
+	cmd.SysProcAttr = testtools.DieWithParent()
 	s.must(cmd.Start())
 	ended := make(chan struct{})
 	go func() { _ = cmd.Wait(); close(ended) }()
