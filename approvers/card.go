@@ -50,6 +50,9 @@ type Field struct {
 	Derived bool `json:"derived,omitzero"`
 }
 
+// WhoMayApprove names the one fact, besides votes, that follows the config and not the digest.
+const WhoMayApprove = "Who may approve"
+
 // Facts returns who proposes what, where, and who decides, in reading order.
 func (c *Card) Facts() []Field {
 	facts := []Field{{Name: "Agent", Value: c.Agent + " on " + c.Surface}, {Name: "Task", Value: c.Task}}
@@ -69,7 +72,7 @@ func (c *Card) Facts() []Field {
 		if need.External != "" {
 			eligible = append(slices.Clip(eligible), "members of "+need.External)
 		}
-		add("Who may approve", fmt.Sprintf("%d of %s: %s%s", need.Quorum, need.Group, strings.Join(eligible, ", "), need.exclusion()))
+		add(WhoMayApprove, fmt.Sprintf("%d of %s: %s%s", need.Quorum, need.Group, strings.Join(eligible, ", "), need.exclusion()))
 	}
 	for _, vote := range c.Votes {
 		add("Vote", vote.String())

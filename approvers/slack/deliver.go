@@ -186,6 +186,7 @@ func (d *delivery) file(ctx context.Context, at place, p *posting) error {
 
 func (d *delivery) postFailed(ctx context.Context, channel string, p *posting, f *failure) {
 	d.report(channel, f)
+	d.result.Unseen = fmt.Sprintf("Slack did not take it for channel %s: %s", channel, f.reason)
 	now := d.now()
 	switch {
 	case f.kind == limited:

@@ -21,9 +21,6 @@ const (
 	lineOverhead = 130
 	boxOverhead  = 190
 	longestLabel = 200
-
-	// whoFact is the one fact, besides votes, that follows the config and not the digest.
-	whoFact = "Who may approve"
 )
 
 // A form is how much of an action Slack can hold, and so where Approve may be.
@@ -104,7 +101,7 @@ func introduction(card *approvers.Card) []entry {
 	unvoted := *card
 	unvoted.Votes = nil
 	for _, f := range unvoted.Facts() {
-		if f.Name != whoFact {
+		if f.Name != approvers.WhoMayApprove {
 			entries = append(entries, entry{fact, f.Name, f.Value})
 		}
 	}

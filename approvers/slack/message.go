@@ -192,8 +192,8 @@ func (a *App) onCall(card *approvers.Card, channel string) line {
 func whoMayApprove(card *approvers.Card, room int) []line {
 	var items []item
 	for _, f := range (&approvers.Card{Needs: card.Needs}).Facts() {
-		if f.Name == whoFact {
-			items = append(items, item{bold(whoFact + ": "), f.Value})
+		if f.Name == approvers.WhoMayApprove {
+			items = append(items, item{bold(approvers.WhoMayApprove + ": "), f.Value})
 		}
 	}
 	return fit(items, room, "groups")

@@ -116,7 +116,7 @@ func TestEveryByteIsReadableOrThereIsNoApprove(t *testing.T) {
 				read := unmark(shown)
 				values := append([]string{card.Headline}, card.Warnings...)
 				for _, f := range append(card.Facts(), card.Fields...) {
-					if f.Name != whoFact || where == inMessage {
+					if f.Name != approvers.WhoMayApprove || where == inMessage {
 						values = append(values, f.Name, f.Value)
 					}
 				}

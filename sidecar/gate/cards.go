@@ -21,6 +21,7 @@ const (
 
 	mostDeliveries  = 8
 	longestDelivery = 30 * time.Second
+	unreadableRetry = time.Minute
 	deliveryLease   = 5 * time.Second
 )
 
@@ -99,15 +100,25 @@ func (g *Gate) deliver(ctx context.Context, id string, requests []string) error 
 	}
 	if errors.Is(err, errNoRecord) {
 		err = nil
+	} else if err != nil {
+		done.Insert(cardsIndex, dueMember(g.now().Add(unreadableRetry), id))
 	}
 	cancel()
-	return errors.Join(err, g.commit(ctx, done))
+	if err := g.commit(ctx, done); err != nil {
+		return err
+	}
+	g.unsaved.Delete(id)
+	return err
 }
 
 // redraw calls the messenger, and puts what it must remember into done.
 func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 	posted, err := g.ledger.Get(ctx, cardKey(h.id()))
-	if err != nil || posted.Version == ledger.Absent && h.State != record.Pending {
+	// Otherwise a ledger that reads but does not write would have the card posted at every try.
+	if unsaved, held := g.unsaved.Load(h.id()); held {
+		posted.Value = unsaved.([]byte)
+	}
+	if err != nil || posted.Value == nil && h.State != record.Pending {
 		return err
 	}
 	card, err := g.card(ctx, h)
@@ -124,6 +135,7 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 		done.Delete(unseenKey(h.id()))
 	}
 	if delivery.Posted != nil {
+		g.unsaved.Store(h.id(), delivery.Posted)
 		done.Put(cardKey(h.id()), delivery.Posted, g.begin(h).life())
 	}
 	again := delivery.Again

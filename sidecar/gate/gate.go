@@ -99,6 +99,8 @@ type Gate struct {
 	doubting busy
 	// drawing has the actions whose card is being delivered.
 	drawing busy
+	// unsaved has the messenger's memory, by id, while the ledger will not take it.
+	unsaved sync.Map
 	// deliveryWarned is when a failed delivery was last logged as a warning.
 	deliveryWarned atomic.Int64
 

@@ -32,7 +32,7 @@ func (r *Record) next() string {
 	case Unknown:
 		return fmt.Sprintf("It may have run%s: check the target or ask a person before you propose it again.", r.because())
 	case Denied:
-		return fmt.Sprintf("Denied by %s%s: do not repeat it or try another way; tell your user.", r.denier(), r.because())
+		return fmt.Sprintf("Denied by %s%s: do not repeat it or work around the denial; tell your user.", r.denier(), r.because())
 	case Expired:
 		return "Nobody decided in time: propose it again if it is still wanted."
 	case Unclaimed:
