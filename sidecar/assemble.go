@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
+	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
 func (s *Sidecar) assemble() (err error) {
@@ -41,7 +42,7 @@ func (s *Sidecar) assemble() (err error) {
 			return err
 		}
 	}
-	s.desk = gate.NewDesk(s.ledgerOf(commonNamespace))
+	s.desk = gate.NewDesk(s.ledgerOf(ledger.Common))
 	if c.Slack != nil {
 		s.slack = newSlack(c, s.desk, s.log)
 		options.Messenger = s.slack
@@ -53,6 +54,9 @@ func (s *Sidecar) assemble() (err error) {
 
 // runsActions is false for an instance of a fleet that has no agents: it only serves approvers.
 func runsActions(c *config.Config) bool { return c.Redis == nil || len(c.Agents) > 0 }
+
+// servesFleet holds for an instance that takes votes for every deployment on its ledger.
+func servesFleet(c *config.Config) bool { return c.Redis != nil && (c.Slack != nil || !runsActions(c)) }
 
 func directory(c *config.Config) approvers.Directory {
 	d := make(approvers.Directory)
@@ -107,7 +111,7 @@ func (s *Sidecar) joinFleet(ctx context.Context, alongside func(func(context.Con
 	if runsActions(c) {
 		s.desk.Register()
 	}
-	if c.Slack == nil && runsActions(c) {
+	if !servesFleet(c) {
 		return
 	}
 	s.desk.ServeAll(func(deployment string) *gate.Gate {

@@ -13,9 +13,6 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
-// commonNamespace holds what belongs to no deployment. No deployment can have this name.
-const commonNamespace = "+common"
-
 // openLedger returns the ledger of each namespace. The embedded ledger has only one.
 func (s *Sidecar) openLedger() (func(namespace string) ledger.Ledger, error) {
 	c := s.config
@@ -27,7 +24,7 @@ func (s *Sidecar) openLedger() (func(namespace string) ledger.Ledger, error) {
 		s.closers = append(s.closers, store.Close)
 		return func(string) ledger.Ledger { return store }, nil
 	}
-	store, err := openRedis(c.Redis, s.log)
+	store, err := openRedis(c, s.log)
 	if err != nil {
 		return nil, err
 	}
@@ -40,11 +37,16 @@ func (s *Sidecar) openLedger() (func(namespace string) ledger.Ledger, error) {
 	return store.Ledger, nil
 }
 
-func openRedis(c *config.Redis, log *slog.Logger) (*ledger.Redis, error) {
-	return ledger.OpenRedis(ledger.RedisConfig{
-		Addresses: c.Addresses, SentinelMaster: c.SentinelMaster, Cluster: c.Cluster, DB: c.DB, TLS: c.TLS, Replicas: c.Replicas,
-		Username: c.Username, Password: c.Password.Reveal(), SentinelUsername: c.SentinelUsername, SentinelPassword: c.SentinelPassword.Reveal(),
+func openRedis(c *config.Config, log *slog.Logger) (*ledger.Redis, error) {
+	r := c.Redis
+	store, err := ledger.OpenRedis(ledger.RedisConfig{
+		Addresses: r.Addresses, SentinelMaster: r.SentinelMaster, Cluster: r.Cluster, DB: r.DB, TLS: r.TLS, Replicas: r.Replicas,
+		Username: r.Username, Password: r.Password.Reveal(), SentinelUsername: r.SentinelUsername, SentinelPassword: r.SentinelPassword.Reveal(),
 	}, log)
+	if err == nil {
+		store.Ledger(c.Name) // checks cover the namespaces that are open
+	}
+	return store, err
 }
 
 // archive moves a deployment's claims to the configured folder, if there is one, until ctx ends.
@@ -63,13 +65,17 @@ func (s *Sidecar) archive(ctx context.Context, deployment string, store ledger.L
 
 func checkRedis(ctx context.Context, c *config.Config) []Finding {
 	const subject = "ledger"
-	store, err := openRedis(c.Redis, slog.New(slog.DiscardHandler))
+	store, err := openRedis(c, slog.New(slog.DiscardHandler))
 	if err == nil {
 		defer store.Close()
 		err = store.Check(ctx)
 	}
 	if err != nil {
-		return []Finding{{subject, Failure, err.Error(), "Nothing runs until this is mended; docs/operations.md has the settings."}}
+		deployments := c.Name
+		if servesFleet(c) {
+			deployments = "*"
+		}
+		return []Finding{{subject, Failure, err.Error(), "Nothing runs until this is mended. An ACL user needs this rule: " + ledger.RedisACL(deployments)}}
 	}
 	findings := []Finding{{Subject: subject, Level: OK, Detail: "Redis answers, and evicts no keys"}}
 	for _, advice := range store.Advice(ctx) {

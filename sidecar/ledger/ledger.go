@@ -1,7 +1,7 @@
 // Package ledger stores what the gate must not forget. It knows no lifecycle.
 //   - A batch is applied whole or not at all, and only if every guard holds.
-//   - Nothing can be read before it is durable.
-//   - A store that may have gone back in time has a new incarnation.
+//   - What was read or committed is lost only together with the incarnation:
+//     a store that may have gone back in time has a new one.
 package ledger
 
 import (
