@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
 	"github.com/countersign-dev/countersign/e2e/internal/rig"
+	"github.com/countersign-dev/countersign/internal/testtools/sshtest"
 	"github.com/countersign-dev/countersign/internal/testtools/vaulttest"
 	"github.com/countersign-dev/countersign/sidecar"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -52,6 +53,7 @@ func withEveryKindOfSecret(t *testing.T) (*harness.Sidecar, *vaulttest.Server, *
 		_, password, _ := r.BasicAuth()
 		fmt.Fprint(w, r.Header.Get("Authorization"), password)
 	})
+	s.Config.Targets["web-1"] = sshTarget(sshtest.StartWithVault(t, v, sshtest.Options{}), "sign", sshtest.Sign)
 	s.SetRules(`allow contains "anything"`)
 	return s, v, engine
 }
@@ -62,6 +64,7 @@ path "auth/token/revoke-self" { capabilities = ["update"] }
 path "mq/creds/agent" { capabilities = ["read"] }
 path "secret/data/crm" { capabilities = ["read"] }
 path "secret/data/payments" { capabilities = ["read"] }
+path "ssh/sign/agent" { capabilities = ["update"] }
 path "sys/capabilities-self" { capabilities = ["update"] }
 path "team/kv/legacy" { capabilities = ["read"] }
 path "sys/leases/revoke" {
@@ -92,10 +95,11 @@ func TestDoctorsVaultPolicyIsEnoughAndNoMore(t *testing.T) {
 		}
 		equal(t, "the next policy", findings["Vault policy"].Detail, leastVaultPolicy)
 	}
-	equal(t, "what doctor minted and left", engine.Minted()+v.Leases("auth/machines/login"), 0)
+	equal(t, "what doctor minted and left", engine.Minted()+v.Asked("ssh/")+v.Leases("auth/machines/login"), 0)
 
 	bot := s.Start().Agent("bot")
-	for name := range s.Config.Targets {
+	equal(t, "the output", bot.Propose(command("echo", "signed")).Is(record.Executed).Result.Stdout, "signed\n")
+	for _, name := range []string{"payments", "legacy", "queue", "crm"} {
 		p := get("/v1/items")
 		p.Target = name
 		result := bot.Propose(p).Is(record.Executed).Result
@@ -129,7 +133,7 @@ func allowsNothingMore(t *testing.T, v *vaulttest.Server) {
 		_, err := client.Logical().Read(path)
 		forbidden("reading "+path, err)
 	}
-	for _, path := range []string{"secret/data/payments", "team/kv/legacy", "auth/token/create", "sys/leases/revoke", "sys/leases/revoke/" + theirs.LeaseID} {
+	for _, path := range []string{"secret/data/payments", "team/kv/legacy", "ssh/sign/admin", "ssh/roles/agent", "auth/token/create", "sys/leases/revoke", "sys/leases/revoke/" + theirs.LeaseID} {
 		_, err := client.Logical().Write(path, vaulttest.Data{"lease_id": theirs.LeaseID})
 		forbidden("writing "+path, err)
 	}
