@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/countersign-dev/countersign/approvers"
@@ -89,10 +87,9 @@ func (s *Sidecar) runner(keys *envelope.Keyring) (*gate.Runner, error) {
 		r.Owners[name] = agent.Owner
 	}
 	var targets []envelope.Target
-	for _, name := range slices.Sorted(maps.Keys(c.Targets)) {
-		resolved := envelope.Action{Target: envelope.Target{Name: name}}
-		boundary.Resolve(&resolved)
-		targets = append(targets, resolved.Target)
+	for _, offer := range boundary.Offers() {
+		name := offer.Target.Name
+		targets = append(targets, offer.Target)
 		if local, given := c.Local[name]; c.Redis != nil && (local || !given && boundary.Local(name)) {
 			if r.LocalTargets[name] = true; r.Replica == "" {
 				return nil, fmt.Errorf("target %s is local to this machine, which has no host name; set \"replica\" in the config", name)
