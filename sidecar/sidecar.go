@@ -53,8 +53,6 @@ func (s *Sidecar) Run(ctx context.Context) (err error) {
 		return fmt.Errorf("settling interrupted actions: %w", err)
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(s.agents.serve)
-	group.Go(s.admin.serve)
 	alongside := func(work func(context.Context)) { group.Go(func() error { work(ctx); return nil }) }
 	if s.policy != nil {
 		alongside(func(ctx context.Context) { s.policy.follow(ctx, s.gate) })
@@ -63,6 +61,8 @@ func (s *Sidecar) Run(ctx context.Context) (err error) {
 	if s.config.Redis != nil {
 		s.joinFleet(ctx, alongside)
 	}
+	group.Go(s.agents.serve)
+	group.Go(s.admin.serve)
 	if s.slack != nil {
 		alongside(s.slack.Run)
 	}

@@ -30,7 +30,7 @@ const (
 	every      = time.Second
 	leaseLife  = 10 * time.Second
 	cursorLife = 365 * 24 * time.Hour
-	pageSize   = 2000
+	mostInPage = 2000
 )
 
 // A Line is one claim in an archive file.
@@ -72,7 +72,7 @@ func (a *Archiver) Run(ctx context.Context) {
 			a.Log.Error("claims cannot be archived, so they stay in the ledger", "folder", a.Dir, "error", err)
 			lastErr = err.Error()
 		}
-		if copied < pageSize {
+		if copied < a.pageSize() {
 			select {
 			case <-time.After(every):
 			case <-ctx.Done():
@@ -80,6 +80,10 @@ func (a *Archiver) Run(ctx context.Context) {
 		}
 	}
 }
+
+// pageSize is at most Retain. A trim ends at an earlier page, so a full log that
+// was archived in one would stay full.
+func (a *Archiver) pageSize() int { return min(mostInPage, max(1, a.Retain)) }
 
 // Step archives one page of claims, and returns how many it held. It fails
 // with [ledger.ErrConflict] while another instance is archiving.
@@ -101,7 +105,7 @@ func (a *Archiver) Step(ctx context.Context) (int, error) {
 			return 0, fmt.Errorf("the archive's cursor is damaged, or from a later release: %s", stored.Value)
 		}
 	}
-	entries, err := a.Ledger.Log(ctx, at.Archived, pageSize)
+	entries, err := a.Ledger.Log(ctx, at.Archived, a.pageSize())
 	if err != nil || len(entries) == 0 {
 		return 0, err
 	}

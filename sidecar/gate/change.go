@@ -71,6 +71,7 @@ func (c *change) commit(ctx context.Context) (*held, error) {
 		}
 		c.batch.Append(line)
 	}
+	c.voidNonce()
 	c.reindex()
 	c.notify()
 	if err := c.updateIntent(ctx); err != nil {
@@ -82,6 +83,14 @@ func (c *change) commit(ctx context.Context) (*held, error) {
 	c.version = c.batch.Version()
 	c.report(ctx)
 	return c.held, nil
+}
+
+// voidNonce spends the nonce of an action that ends unused, so that "not run"
+// stays true if its record alone is put back.
+func (c *change) voidNonce() {
+	if c.before.State.Waiting() && c.State.Over() && !c.State.Consumed() && c.before.action != nil {
+		c.batch.Put(nonceKey(c.before.action.Nonce), []byte(c.State), c.life())
+	}
 }
 
 func (c *change) reindex() {
@@ -119,6 +128,11 @@ func (c *change) notify() {
 			c.batch.Delete(flightKey(c.Proposal.Intent))
 		}
 		return
+	}
+	// So that no replica sees the action before it can see that its generation is alive.
+	// It must not be the batch's first put, since the next beat rewrites it.
+	if sealed := c.before.version == ledger.Absent || c.Proposal.Digest != c.before.Proposal.Digest; sealed && g.shared && c.State == record.Pending {
+		g.addBeat(c.batch, g.generation())
 	}
 	c.batch.Announce(recordKey(c.id()))
 	if c.State != c.before.State || c.Proposal != c.before.Proposal || c.Cause != c.before.Cause || len(c.Votes) != len(c.before.Votes) {

@@ -136,10 +136,6 @@ func (c *change) hold(d *draft) (err error) {
 		}
 	}
 	if d.decision.Verdict == policy.Ask {
-		// So that no replica sees the action before it can see that its generation is alive.
-		if c.gate.shared {
-			c.gate.addBeat(c.batch, c.gate.generation())
-		}
 		return c.Ask(c.now, d.action)
 	}
 	return c.Refuse(c.now, d.decision.Reasons)

@@ -20,6 +20,8 @@ type Desk struct {
 	own *Gate
 	// common is the part of the ledger that belongs to no deployment.
 	common ledger.Ledger
+	// open is nil on a desk that serves only its own deployment.
+	open func(deployment string) *Gate
 
 	mu    sync.RWMutex
 	gates map[string]*Gate
@@ -45,9 +47,21 @@ func (d *Desk) all() []*Gate {
 // gateOf finds the deployment that holds an action.
 func (d *Desk) gateOf(ctx context.Context, id string) (*Gate, error) {
 	gates := d.all()
-	if len(gates) == 1 {
-		return gates[0], nil
+	if len(gates) == 1 && d.open == nil {
+		return d.own, nil
 	}
+	g, err := holderOf(ctx, gates, id)
+	if !errors.Is(err, errNoRecord) {
+		return g, err
+	}
+	// Another instance may have posted the card of a deployment that this one is yet to hear of.
+	if err := d.discover(ctx); err != nil {
+		return nil, err
+	}
+	return holderOf(ctx, d.all(), id)
+}
+
+func holderOf(ctx context.Context, gates []*Gate, id string) (*Gate, error) {
 	entries, errs := make([]ledger.Entry, len(gates)), make([]error, len(gates))
 	var all sync.WaitGroup
 	for i, g := range gates {
@@ -83,6 +97,9 @@ func (d *Desk) Cast(ctx context.Context, voter approvers.Voter, id string, ballo
 
 // List merges [Gate.List] over the deployments.
 func (d *Desk) List(ctx context.Context, person string, q Query) (*wire.Listing, error) {
+	if err := d.discover(ctx); err != nil {
+		return nil, err
+	}
 	merged := &wire.Listing{Person: person}
 	for _, g := range d.all() {
 		listing, err := g.List(ctx, person, q)

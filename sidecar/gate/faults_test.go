@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -8,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/sidecar/ledger"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -104,6 +107,46 @@ func TestARecordPutBackToApprovedDoesNotRunAgain(t *testing.T) {
 	}
 	w.read(action.ID, forever, record.Unknown)
 	w.wantCalls(1)
+}
+
+func TestARecordPutBackAfterItsWithdrawalDoesNotRun(t *testing.T) {
+	w := newWorld(t)
+	action := w.propose(largeOnRequest(), "", record.Pending)
+	w.approve(action)
+	approved := must(w.current(t.Context(), action.ID))
+	withdrawn, err := w.Withdraw(t.Context(), "bot", action.ID)
+	w.expect(withdrawn, err, record.Withdrawn)
+
+	rewind := w.begin(must(w.current(t.Context(), action.ID)))
+	rewind.Record = approved.Record
+	must(rewind.commit(t.Context()))
+	w.read(action.ID, forever, record.Unknown)
+	w.wantCalls(0)
+}
+
+// beatingLedger has its replica beat between a commit whose reply is lost and the repeat.
+type beatingLedger struct {
+	ledger.Ledger
+	beat func()
+}
+
+func (l *beatingLedger) Commit(ctx context.Context, b *ledger.Batch) error {
+	err := l.Ledger.Commit(ctx, b)
+	if errors.Is(err, ledger.ErrUnavailable) {
+		l.beat()
+	}
+	return err
+}
+
+func TestAProposalWhoseReplyIsLostIsNotItsOwnRepeat(t *testing.T) {
+	w := newWorld(t)
+	beating := &beatingLedger{Ledger: w.ledger}
+	replica := w.replica(func(o *Options) { o.Ledger = beating })
+	beating.beat = replica.beatNow
+	w.ledger.fail(1, 1, true)
+	if action := replica.propose(post("/large"), "", record.Pending); action.Repeat != "" {
+		t.Errorf("a first proposal is answered as %s", action.Repeat)
+	}
 }
 
 func TestAnAnswerAfterTheDeadlineStillReachesTheRecord(t *testing.T) {

@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/countersign-dev/countersign/sidecar/config"
@@ -29,22 +30,30 @@ func (d *Desk) Register() {
 }
 
 // ServeAll takes on every deployment that is or becomes listed, until the drain.
-// open returns a started gate, without a boundary, for one of them.
+// open returns a started gate, without a boundary, for one of them. Call it
+// before the desk takes requests.
 func (d *Desk) ServeAll(open func(deployment string) *Gate) {
-	g := d.own
-	g.background.spawn(func(ctx context.Context) {
+	d.open = open
+	d.own.background.spawn(func(ctx context.Context) {
 		listed, stop := d.common.Watch(deploymentsIndex)
 		defer stop()
 		for first := true; first || pauseUnless(ctx, time.Second, listed); first = false {
-			err := walk(ctx, d.common, deploymentsIndex, "", g.log, func(name string) error { return d.adopt(ctx, name, open) })
-			if err != nil {
+			if d.discover(ctx) != nil {
 				pause(ctx, time.Second)
 			}
 		}
 	})
 }
 
-func (d *Desk) adopt(ctx context.Context, name string, open func(string) *Gate) error {
+// discover takes on the deployments that are listed now, if the desk serves all.
+func (d *Desk) discover(ctx context.Context) error {
+	if d.open == nil {
+		return nil
+	}
+	return walk(ctx, d.common, deploymentsIndex, "", d.own.log, func(name string) error { return d.adopt(ctx, name) })
+}
+
+func (d *Desk) adopt(ctx context.Context, name string) error {
 	d.mu.RLock()
 	_, served := d.gates[name]
 	d.mu.RUnlock()
@@ -61,10 +70,15 @@ func (d *Desk) adopt(ctx context.Context, name string, open func(string) *Gate) 
 		batch.Remove(deploymentsIndex, name)
 		return d.common.Commit(ctx, batch)
 	}
-	g := open(name)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.gates[name] = g
+	if d.own.background.draining.Err() != nil {
+		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, errDraining)
+	}
+	if d.gates[name] != nil {
+		return nil
+	}
+	d.gates[name] = d.open(name)
 	d.own.log.Info("serving the approvals of another deployment", "deployment", name)
 	return nil
 }

@@ -166,3 +166,21 @@ func TestADeskPagesThroughSeveralDeploymentsInOrder(t *testing.T) {
 		t.Errorf("listed %v, want %v", got, want)
 	}
 }
+
+func TestADeskFindsADeploymentThatItHasNotHeardOf(t *testing.T) {
+	ours, theirs := newWorld(t), buildWorld(t)
+	action := theirs.propose(post("/large"), "", record.Pending)
+	desk := NewDesk(ours.ledger)
+	desk.Open(ours.options)
+	desk.open = func(string) *Gate { return theirs.Gate }
+
+	listing := ledger.NewBatch()
+	listing.Put(deploymentKey("theirs"), []byte("instance"), time.Hour)
+	listing.Insert(deploymentsIndex, "theirs")
+	if err := ours.ledger.Commit(t.Context(), listing); err != nil {
+		t.Fatal(err)
+	}
+	if card, err := desk.Card(t.Context(), action.ID); err != nil || card.Digest != action.Digest {
+		t.Errorf("card %+v, error %v", card, err)
+	}
+}

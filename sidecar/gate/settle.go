@@ -59,7 +59,7 @@ func (c *change) settle(ctx context.Context) error {
 		case err != nil:
 			return err
 		case nonce.Version != ledger.Absent:
-			return c.End(c.now, record.Unknown, sidecarCause("its approval was consumed, but the record of that attempt is lost"))
+			return c.End(c.now, record.Unknown, sidecarCause("its approval is spent, but the record of how is lost"))
 		case c.now >= c.Deadline:
 			return c.lapse()
 		}
