@@ -4,11 +4,12 @@ LINTER  := $(TOOLS)/bin/golangci-lint
 
 LINTER_VERSION := 2.15.0
 
-# For example: make test TESTFLAGS=-race; make bench BENCHFLAGS='-rounds 9'
+# For example: make test TESTFLAGS=-race; make bench BENCHFLAGS='-rounds 9'; make chaos SEED=7
 TESTFLAGS  ?=
 BENCHFLAGS ?=
+SEED       ?= $(shell date +%s)
 
-.PHONY: build test lint bench
+.PHONY: build test lint bench chaos
 
 build:
 	CGO_ENABLED=0 go build -o bin/countersign ./cmd/countersign
@@ -28,3 +29,7 @@ lint:
 
 bench:
 	CGO_ENABLED=0 go run ./e2e/bench $(BENCHFLAGS)
+
+chaos:
+	go run ./internal/testtools/install
+	CI=true go test -count=1 -timeout 30m -v $(TESTFLAGS) ./e2e/chaos -long -seed $(SEED)

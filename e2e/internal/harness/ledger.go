@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -31,6 +32,11 @@ func (s *Sidecar) EditStored(ids []string, edit func(i int, stored *Stored)) {
 	t.Helper()
 	store, err := ledger.OpenEmbedded(s.Path(ledgerDir), time.Now, slog.New(slog.DiscardHandler))
 	check(t, err)
+	editStored(t, store, ids, edit)
+}
+
+func editStored(t *testing.T, store ledger.Ledger, ids []string, edit func(i int, stored *Stored)) {
+	t.Helper()
 	defer func() { check(t, store.Close()) }()
 	get := func(key string) []byte {
 		entry, err := store.Get(t.Context(), key)

@@ -25,9 +25,19 @@ type Slack struct {
 // NewSlack is [New] with everybody in Slack, and a channel for each group that approves.
 func NewSlack(t *testing.T, transport rig.Transport) *Slack {
 	t.Helper()
-	s := &Slack{Workspace: slacktest.New(slacktest.Options{}), transport: transport}
-	t.Cleanup(func() { s.checkWorkspace(t) }) // runs after the sidecar has stopped
-	s.Sidecar = New(t)
+	workspace := newWorkspace(t)
+	return install(New(t), workspace, transport)
+}
+
+// newWorkspace must come before its sidecars, so that it is checked after they have stopped.
+func newWorkspace(t *testing.T) *slacktest.Server {
+	workspace := slacktest.New(slacktest.Options{})
+	t.Cleanup(func() { checkWorkspace(t, workspace) })
+	return workspace
+}
+
+func install(sidecar *Sidecar, workspace *slacktest.Server, transport rig.Transport) *Slack {
+	s := &Slack{sidecar, workspace, transport}
 	s.Config.UseSlack(s.Workspace, transport, "default", "finance", "security")
 	s.Secrets = slices.AppendSeq(s.Secrets, maps.Values(rig.SlackSecrets))
 	return s
@@ -156,12 +166,12 @@ func (s *Slack) View(name, what string, wanted func(slacktest.View) bool) (view 
 	return view
 }
 
-func (s *Slack) checkWorkspace(t *testing.T) {
-	s.Workspace.Close()
-	for _, violation := range s.Workspace.Violations() {
+func checkWorkspace(t *testing.T, workspace *slacktest.Server) {
+	workspace.Close()
+	for _, violation := range workspace.Violations() {
 		t.Errorf("Slack objects: %s", violation)
 	}
-	for _, call := range s.Workspace.Calls(slacktest.AnyMethod) {
+	for _, call := range workspace.Calls(slacktest.AnyMethod) {
 		if call.Error == "missing_scope" {
 			t.Errorf("%s needs a scope that the manifest does not ask for", call.Method)
 		}
@@ -171,7 +181,7 @@ func (s *Slack) checkWorkspace(t *testing.T) {
 			}
 		}
 	}
-	for _, m := range s.Workspace.Messages() {
+	for _, m := range workspace.Messages() {
 		if len(m.Unfurls) > 0 {
 			t.Errorf("Slack would fetch %q", m.Unfurls)
 		}

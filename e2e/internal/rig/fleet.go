@@ -54,6 +54,11 @@ func (k Key) PublicPEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})
 }
 
+// Keyring returns a ring that signs anything with the key.
+func (k Key) Keyring() *envelope.Keyring {
+	return envelope.NewKeyring(k.PrivateKey, envelope.TrustedKey{Key: envelope.PublicKey(k.PrivateKey), Trust: envelope.Propose | envelope.Approve})
+}
+
 // UseRedis sets the ledger, and the key that a shared ledger requires.
 func (c *Config) UseRedis(ledger *Ledger, key Key) {
 	c.Ledger, c.SigningKey = ledger, c.AddFile("signing.pem", key.PEM())
