@@ -23,7 +23,7 @@ type sshCmd struct {
 
 	NoStdin   bool          `short:"n" help:"Send no stdin. Without it, a pipe or a file is read to its end first."`
 	StdinWait time.Duration `default:"30s" help:"Give up if stdin neither starts nor ends within this long; 0 waits for ever."`
-	When      record.Run    `name:"run" enum:"on_approval,on_request" default:"on_request" help:"Run it only while you wait for it (on_request), or once approved (on_approval)."`
+	When      record.Run    `name:"run" enum:"on_approval,on_request" default:"on_approval" help:"Run it once approved (on_approval), or only while you wait for it (on_request)."`
 	proposalFlags
 	agentFlags
 }
@@ -41,7 +41,7 @@ stderr says which. Ctrl-C withdraws a command that has not started.`
 func (c *sshCmd) Run(ctx context.Context, u *ui) error {
 	action, err := c.execute(ctx, u)
 	if err != nil {
-		u.report(err)
+		_ = u.report(err) // its own code could pass for the command's
 		return exitNotCommand
 	}
 	r := resultOf(action)

@@ -19,7 +19,7 @@ const (
 // caller may have left it open by accident, so it says when it is waiting.
 func readStdin(ctx context.Context, u *ui, stdin *os.File, wait time.Duration) ([]byte, error) {
 	if info, err := stdin.Stat(); err != nil || info.Mode()&os.ModeCharDevice != 0 {
-		return nil, nil //nolint:nilerr // a closed stdin is none
+		return nil, nil
 	}
 	notice := time.AfterFunc(stdinPatience, func() { u.note("waiting for stdin to end; give -n to send none") })
 	defer notice.Stop()

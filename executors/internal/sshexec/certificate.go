@@ -30,7 +30,7 @@ type certifier struct {
 	secrets *secret.Store
 }
 
-func (c *certifier) String() string { return "sign " + c.role.String() }
+func (c *certifier) reference() string { return "sign " + c.role.String() }
 
 func (c *certifier) Secrets() []protocol.SecretUse {
 	return []protocol.SecretUse{{Field: "ssh.auth.sign", Ref: c.role, Signs: true}}

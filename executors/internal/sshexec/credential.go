@@ -16,11 +16,11 @@ import (
 
 // An authenticator is one way to log in. Its exported methods are those of [protocol.Target].
 type authenticator interface {
-	// String goes into the target's identity.
-	fmt.Stringer
 	Secrets() []protocol.SecretUse
 	CheckCredential() error
 	AsksElsewhere() bool
+	// reference goes into the target's identity.
+	reference() string
 	obtain(context.Context, purpose, *secret.Leases) (*credential, error)
 	// refused is told that the host turned the credential down, and says what to do.
 	refused(*credential) string
@@ -67,7 +67,7 @@ type parsedKey struct {
 
 const keyField = "auth.key"
 
-func (k *staticKey) String() string { return "key " + k.ref.String() }
+func (k *staticKey) reference() string { return "key " + k.ref.String() }
 
 func (k *staticKey) Secrets() []protocol.SecretUse {
 	return []protocol.SecretUse{{Field: "ssh." + keyField, Ref: k.ref}}

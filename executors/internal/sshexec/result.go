@@ -30,7 +30,8 @@ func (o *output) Write(p []byte) (int, error) {
 func (o *output) redacted(r *redactor) []byte {
 	data := r.redact(o.data)
 	if o.overflowed {
-		return data[:max(len(data)-margin, 0)]
+		// The last bytes may begin a piece whose end was dropped.
+		return data[:max(len(data)-margin/2, 0)]
 	}
 	return data
 }

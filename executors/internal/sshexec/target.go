@@ -46,7 +46,7 @@ func New(c Config, limits protocol.Limits, timeout time.Duration, secrets *secre
 }
 
 func (t *target) Identity() envelope.Target {
-	return envelope.Target{Address: t.endpoint.String(), User: t.user, Trust: t.pin.String(), Credential: t.authenticator.String()}
+	return envelope.Target{Address: t.endpoint.String(), User: t.user, Trust: t.pin.String(), Credential: t.reference()}
 }
 
 func (t *target) Local() bool { return trust.IsLoopback(t.endpoint.host) }

@@ -23,7 +23,7 @@ func Describe(a *envelope.Action, payload []byte) (protocol.Description, error) 
 	if protocol.Bind(payload) != d.Stdin {
 		return protocol.Description{}, protocol.ErrOtherPayload
 	}
-	fields := []protocol.Field{{Name: "Host", Value: a.Target.User + "@" + a.Target.Address}, {Name: "Command", Value: d.Command}}
+	fields := []protocol.Field{{Name: "Command", Value: d.Command}}
 	// Escapes make it hard to see where an argument ends.
 	if slices.ContainsFunc(d.Argv, func(word string) bool { return strings.ContainsAny(word, "'\\!\n") }) {
 		fields = append(fields, protocol.Field{Name: "Arguments, unquoted", Value: numbered(d.Argv), Derived: true})
@@ -44,6 +44,10 @@ func numbered(argv []string) string {
 	lines := make([]string, len(argv))
 	for i, word := range argv {
 		number := strconv.Itoa(i)
+		if word == "" {
+			lines[i] = number + " is empty"
+			continue
+		}
 		lines[i] = number + ": " + strings.ReplaceAll(word, "\n", "\n"+strings.Repeat(" ", len(number))+"| ")
 	}
 	return strings.Join(lines, "\n")

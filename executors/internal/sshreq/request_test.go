@@ -94,14 +94,13 @@ func TestDoubts(t *testing.T) {
 
 func TestDescribe(t *testing.T) {
 	long := strings.Repeat("x", 5000)
-	r := prepare(t, `{"argv":["tee","`+long+`","it's\n3: last"],"stdin_base64":"aWT/"}`)
-	a := &envelope.Action{Arguments: r.Arguments(), Target: envelope.Target{User: "deploy", Address: "web-1:22"}}
+	r := prepare(t, `{"argv":["tee","`+long+`","it's\n3: last",""],"stdin_base64":"aWT/"}`)
+	a := &envelope.Action{Arguments: r.Arguments()}
 	got, err := Describe(a, r.Payload())
 	equal(t, "the error", err, nil)
 	equal(t, "the card", got, protocol.Description{Headline: "tee " + long[:96] + "…", Fields: []protocol.Field{
-		{Name: "Host", Value: "deploy@web-1:22"},
-		{Name: "Command", Value: stopCsh + "exec tee " + long + ` 'it'\''s` + "\n3: last'"},
-		{Name: "Arguments, unquoted", Value: "0: tee\n1: " + long + "\n2: it's\n | 3: last", Derived: true},
+		{Name: "Command", Value: stopCsh + "exec tee " + long + ` 'it'\''s` + "\n3: last' ''"},
+		{Name: "Arguments, unquoted", Value: "0: tee\n1: " + long + "\n2: it's\n | 3: last\n3 is empty", Derived: true},
 		{Name: "Stdin (binary)", Value: "3 bytes, sha256:" + r.digested.Stdin.SHA256},
 		{Name: "Stdin, as far as it is text", Value: `id\xFF`},
 	}})

@@ -94,6 +94,7 @@ PidFile none
 MaxStartups 100
 LogLevel VERBOSE
 ExposeAuthInfo yes
+Subsystem sftp internal-sftp
 `
 
 // Start returns a server that is ready.
@@ -116,8 +117,8 @@ func Start(t testing.TB, o Options) *Server {
 		args = append(args, "-c", s.write("host_certificate", line(o.HostCertificate)))
 	}
 	// Newer versions lock out an address that fails often, and older ones refuse the option.
-	if lenient := append(args, "-o", "PerSourcePenalties=no"); exec.Command(sshd, append([]string{"-t"}, lenient...)...).Run() == nil {
-		args = lenient
+	if lenient := "-oPerSourcePenalties=no"; exec.Command(sshd, append(args, "-t", lenient)...).Run() == nil {
+		args = append(args, lenient)
 	}
 	s.write("log", "")
 	server := exec.Command(sshd, args...)
