@@ -36,6 +36,8 @@ var rows = []row{
 	{"64 connections, 90 B", 64, 90, requests, []starter{startProxy, startSidecar}},
 	{"1 connection, 90 B", 1, 90, requests, []starter{startProxy, startSidecar}},
 	{"4 connections, 1 MiB", 4, 1 << 20, megabytes, []starter{startProxy, startSidecar}},
+	{"Redis, 64 conn., 90 B", 64, 90, requests, []starter{startProxy, startOnRedis}},
+	{"Redis, 1 conn., 90 B", 1, 90, requests, []starter{startProxy, startOnRedis}},
 }
 
 type settings struct {
@@ -92,7 +94,9 @@ func (s settings) run() error {
 	fmt.Printf("%s, %s/%s, %d cores shared with the load and the target; medians of %d rounds of %s\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds, s.duration)
 	for _, r := range chosen {
-		if err := s.measure(ctx, r); err != nil {
+		if err := s.measure(ctx, r); errors.Is(err, errNoRedis) {
+			fmt.Printf("\n%s: skipped: %v\n", r.name, err)
+		} else if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
 	}
@@ -130,7 +134,7 @@ func (s settings) measure(ctx context.Context, r row) error {
 		if err != nil {
 			return err
 		}
-		defer side.process.Kill()
+		defer side.stop()
 		sides = append(sides, side)
 	}
 
@@ -156,5 +160,14 @@ func (s settings) measure(ctx context.Context, r row) error {
 		}
 	}
 	report(r, sides)
+	for _, side := range sides {
+		if side.footnote != nil {
+			line, err := side.footnote(ctx)
+			if err != nil {
+				return err
+			}
+			fmt.Println("  " + line)
+		}
+	}
 	return nil
 }

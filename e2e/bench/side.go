@@ -11,6 +11,8 @@ import (
 type side struct {
 	name    string
 	process *rig.Process
+	// ledger is the side's Redis, if it has one.
+	ledger  *rig.Process
 	address string
 	// request returns the bytes that make the side send body to the target.
 	request func(body string) []byte
@@ -18,12 +20,21 @@ type side struct {
 	success []byte
 	// recorded counts the calls in the side's own record, if it keeps one.
 	recorded func(context.Context) (int, error)
+	// footnote, if set, gives a line for the report.
+	footnote func(context.Context) (string, error)
 
 	rounds              []round
 	answered, delivered int
 }
 
 type starter func(settings, *target) (*side, error)
+
+func (s *side) stop() {
+	s.process.Kill()
+	if s.ledger != nil {
+		s.ledger.Kill()
+	}
+}
 
 // reconcile checks that callers, target and record agree on what happened.
 func (s *side) reconcile(ctx context.Context) error {

@@ -21,8 +21,10 @@ const (
 	auditor = "dana"
 )
 
-func startSidecar(s settings, t *target) (*side, error) {
-	process, at, err := s.serve(configFor(t))
+func startSidecar(s settings, t *target) (*side, error) { return s.sidecarSide(configFor(t)) }
+
+func (s settings) sidecarSide(config *rig.Config) (*side, error) {
+	process, at, err := s.serve(config)
 	if err != nil {
 		return nil, err
 	}

@@ -63,9 +63,8 @@ func (w *world) run(g goal, round func() []fault) {
 func (w *world) injectUnderLoad(faults []fault, perSecond int) {
 	defer w.load(perSecond)()
 	for _, f := range faults {
-		started := time.Now()
+		w.t.Logf("at action %d: %s", len(w.book.all()), f.name)
 		f.inject(w)
-		w.t.Logf("%6s  %s", time.Since(started).Round(10*time.Millisecond), f.name)
 		w.mustHold(f.name)
 	}
 }

@@ -8,37 +8,64 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/go-json-experiment/json"
 )
 
 // A command is the arguments of one request to Redis.
 type command [][]byte
 
-// A write recognises one kind of ledger write.
-type write func(command) bool
+// A batch is one ledger write. The commit script takes several at a time.
+type batch struct{ keys, claims []string }
 
-// logs matches a write that appends an audit claim with all of these parts.
+// batches reads the script's plan, as the ledger lays it out. Other commands have none.
+func (c command) batches() []batch {
+	const firstKey = 3
+	at := slices.IndexFunc(c, func(arg []byte) bool { return bytes.HasPrefix(arg, []byte(`{"indexes":`)) })
+	var plan struct {
+		// Each step is a name, the number of its key, and that of its first operand.
+		Batches [][]any `json:"batches"`
+	}
+	if at < 0 || json.Unmarshal(c[at], &plan) != nil {
+		return nil
+	}
+	all := make([]batch, len(plan.Batches))
+	for i, steps := range plan.Batches {
+		for step := range slices.Chunk(steps, 3) {
+			key, operand := int(step[1].(float64)), int(step[2].(float64))
+			all[i].keys = append(all[i].keys, string(c[firstKey+key-1]))
+			if step[0] == "append" {
+				all[i].claims = append(all[i].claims, string(c[at+operand]))
+			}
+		}
+	}
+	return all
+}
+
+// A write recognises one kind of batch.
+type write func(batch) bool
+
+// logs matches a batch with an audit claim that has all of these parts.
 func logs(parts ...string) write {
-	return func(c command) bool {
-		return slices.ContainsFunc(c, func(arg []byte) bool {
-			lacks := func(part string) bool { return !bytes.Contains(arg, []byte(part)) }
-			return bytes.HasPrefix(arg, []byte(`{"v":1,"id":`)) && !slices.ContainsFunc(parts, lacks)
+	return func(b batch) bool {
+		return slices.ContainsFunc(b.claims, func(claim string) bool {
+			return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(claim, part) })
 		})
 	}
 }
 
-// touches matches a script that is given a key with this part.
+// touches matches a batch with a key that has this part.
 func touches(part string) write {
-	return func(c command) bool {
-		return bytes.HasPrefix(c[0], []byte("eval")) && slices.ContainsFunc(c, func(arg []byte) bool {
-			return bytes.HasPrefix(arg, []byte("countersign:")) && bytes.Contains(arg, []byte(part))
-		})
+	return func(b batch) bool {
+		return slices.ContainsFunc(b.keys, func(key string) bool { return strings.Contains(key, part) })
 	}
 }
 
-func (w write) and(other write) write { return func(c command) bool { return w(c) && other(c) } }
-func (w write) but(other write) write { return func(c command) bool { return w(c) && !other(c) } }
+func (w write) and(other write) write { return func(b batch) bool { return w(b) && other(b) } }
+func (w write) but(other write) write { return func(b batch) bool { return w(b) && !other(b) } }
 
 // A step is a place at which a sidecar can be held: before a write reaches
 // Redis, after Redis has applied it, or with no write, at the target.
@@ -87,13 +114,33 @@ func (w *world) arm(at step) *trap {
 	return t
 }
 
-// trapFor returns the trap that is armed for a command, or for nil at the target.
-func (w *world) trapFor(c command) *trap {
-	t := w.trap.Load()
-	if t == nil || t.armed.Err() != nil || (c == nil) != (t.write == nil) || c != nil && !t.write(c) {
-		return nil
+// armed returns the trap that is set in the taps, or else the one at the target. It may be nil.
+func (w *world) armed(inTaps bool) *trap {
+	if t := w.trap.Load(); t != nil && t.armed.Err() == nil && inTaps == (t.write != nil) {
+		return t
 	}
-	return t
+	return nil
+}
+
+// A hit is a trap, and which batch of a command it is for.
+type hit struct {
+	*trap
+	batch int
+}
+
+func (w *world) hitBy(c command) *hit {
+	if t := w.armed(true); t != nil {
+		if i := slices.IndexFunc(c.batches(), t.write); i >= 0 {
+			return &hit{t, i}
+		}
+	}
+	return nil
+}
+
+// tookEffect reads the script's reply: an array of the incarnation, a count, and each batch's result.
+func (h *hit) tookEffect(reply []byte) bool {
+	lines, at := strings.Split(string(reply), "\r\n"), 2*(3+h.batch)
+	return at < len(lines) && (lines[at] == "applied" || lines[at] == "repeated")
 }
 
 // tap stands between one sidecar and Redis, and returns its own address.
@@ -120,13 +167,13 @@ func (w *world) relay(r *replica, client net.Conn, redis string) {
 	defer context.AfterFunc(w.t.Context(), cut)()
 
 	// A write has its connection to itself, so the next reply is its own.
-	var awaited atomic.Pointer[trap]
+	var awaited atomic.Pointer[hit]
 	var replies sync.WaitGroup
 	replies.Go(func() {
 		defer cut()
 		buffer := make([]byte, 32<<10)
 		for n, err := server.Read(buffer); err == nil; n, err = server.Read(buffer) {
-			if t := awaited.Swap(nil); t != nil && tookEffect(buffer[:n]) && !t.hold(r) {
+			if h := awaited.Swap(nil); h != nil && h.tookEffect(buffer[:n]) && !h.hold(r) {
 				return
 			}
 			if _, err := client.Write(buffer[:n]); err != nil {
@@ -142,19 +189,15 @@ func (w *world) relay(r *replica, client net.Conn, redis string) {
 		if err != nil {
 			return
 		}
-		if t := w.trapFor(c); t != nil && t.applied {
-			awaited.Store(t)
-		} else if t != nil && !t.hold(r) {
+		if h := w.hitBy(c); h != nil && h.applied {
+			awaited.Store(h)
+		} else if h != nil && !h.hold(r) {
 			return
 		}
 		if _, err := server.Write(raw); err != nil {
 			return
 		}
 	}
-}
-
-func tookEffect(reply []byte) bool {
-	return bytes.Contains(reply, []byte("applied")) || bytes.Contains(reply, []byte("repeated"))
 }
 
 // readCommand reads one RESP array of bulk strings.

@@ -137,7 +137,7 @@ func (w *world) receive(answer http.ResponseWriter, request *http.Request) {
 		return
 	}
 	w.book.job(number).ran()
-	if t := w.trapFor(nil); t != nil {
+	if t := w.armed(false); t != nil {
 		t.hold(w.replicas[sender])
 	}
 	_, _ = io.WriteString(answer, "done")

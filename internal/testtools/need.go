@@ -23,6 +23,15 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
+// Find is [Program] outside a test.
+func Find(name string) (string, error) {
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	return find(root, name)
+}
+
 // Node returns a command that runs a script beside its npm packages, or ends
 // the test. project is a folder relative to the checkout.
 func Node(t testing.TB, project, script string) *exec.Cmd {
