@@ -82,7 +82,7 @@ func TestAQuorumOfTwo(t *testing.T) {
 
 	contains(t, s.run(exitRefused, "approve", id).stderr, "dana, lee", "--as NAME")
 	contains(t, s.run(exitRefused, "approve", id, "--as", "dna").stderr, `did you mean "dana"`)
-	contains(t, s.run(exitOK, "approve", id, "--as", "dana").stdout, ").\nWaiting for 1 of group default")
+	contains(t, s.run(exitOK, "approve", id, "--as", "dana").stdout, ").\nWaiting for 1 more of group default")
 	again := s.run(exitRefused, "approve", id, "--as", "dana")
 	contains(t, again.stderr, "already approved")
 	equal(t, again.stdout, "")
