@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
+	"github.com/countersign-dev/countersign/sidecar/proxy"
 )
 
 func (s *Sidecar) assemble() (err error) {
@@ -128,15 +129,18 @@ func (s *Sidecar) openDoors(keys *envelope.Keyring) (err error) {
 		Gate: s.gate, Desk: s.desk, Agents: door.Tokens{}, People: door.Tokens{},
 		JWKS: keys.JWKS(), Limits: c.Limits, Times: c.Times, PolicyError: s.policy.broken,
 	}
+	tokens := make(map[string]string)
 	for name, agent := range c.Agents {
-		doors.Agents.Add(name, agent.Token.Reveal())
+		tokens[name] = agent.Token.Reveal()
+		doors.Agents.Add(name, tokens[name])
 	}
 	for name, person := range c.People {
 		if token := person.Token.Reveal(); token != "" {
 			doors.People.Add(name, token)
 		}
 	}
-	if s.agents, err = s.listen("listen", c.Listen, doors.AgentMux()); err != nil {
+	relay := proxy.New(proxy.Options{Gate: s.gate, Tokens: tokens, Limits: c.Limits, Times: c.Times})
+	if s.agents, err = s.listen("listen", c.Listen, relay.Wrap(doors.AgentMux())); err != nil {
 		return err
 	}
 	admin := doors.AdminMux()

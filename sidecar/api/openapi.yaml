@@ -387,7 +387,7 @@ components:
       additionalProperties: false
       required: [kind, at, result]
       properties:
-        kind: {type: string, enum: [decision, vote, match, attempt, outcome]}
+        kind: {type: string, enum: [decision, vote, match, attempt, outcome, body]}
         at: {$ref: "#/components/schemas/Time"}
         result: {type: string}
         by: {type: string}

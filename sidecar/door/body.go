@@ -12,9 +12,16 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-// ReadBody returns a request's body. One that declares more than limit bytes is
-// refused unread.
+// ReadBody is [ReadBytes] for a body of JSON.
 func ReadBody(r *http.Request, limit int) ([]byte, error) {
+	body, err := ReadBytes(r, limit)
+	// RFC 8259 lets a parser ignore a byte-order mark, and Windows tools write one.
+	return bytes.TrimPrefix(body, []byte("\uFEFF")), err
+}
+
+// ReadBytes returns a request's body. One that declares more than limit bytes is
+// refused unread.
+func ReadBytes(r *http.Request, limit int) ([]byte, error) {
 	tooLarge := func() error {
 		return wire.Refuse(wire.TooLarge, "Send less in one request, or ask the operator to raise the limit.", "the request is larger than %d bytes", limit)
 	}
@@ -35,8 +42,7 @@ func ReadBody(r *http.Request, limit int) ([]byte, error) {
 	case len(body) > limit:
 		return nil, tooLarge()
 	}
-	// RFC 8259 lets a parser ignore a byte-order mark, and Windows tools write one.
-	return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
+	return body, nil
 }
 
 // WriteTimeout frees the memory that a client holds by not reading its answer.
@@ -55,13 +61,11 @@ func WriteJSON[T any](w http.ResponseWriter, status int, value *T) error {
 
 // WriteProblem answers with a refusal.
 func WriteProblem(w http.ResponseWriter, problem *wire.Problem) {
-	switch problem.Code {
-	case wire.Unauthenticated:
+	if problem.Code == wire.Unauthenticated {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="countersign"`)
-	case wire.Unavailable:
-		w.Header().Set("Retry-After", "1")
-	case wire.TooManyOpen:
-		w.Header().Set("Retry-After", "30")
+	}
+	if seconds := problem.Code.RetryAfter(); seconds > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(seconds))
 	}
 	if write(w, problem.Status, problemType, problem) != nil {
 		w.WriteHeader(problem.Status)

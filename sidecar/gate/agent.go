@@ -15,7 +15,7 @@ import (
 func (g *Gate) Read(ctx context.Context, actor, id string, wait time.Duration) (*wire.Action, error) {
 	h, err := g.currentOf(ctx, actor, id)
 	if err == nil && wait > 0 {
-		h, _, err = g.await(ctx, h, wait, false)
+		h, _, err = g.await(ctx, h, wait, false, nil)
 	}
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (g *Gate) Execute(ctx context.Context, actor, id string, p wire.Presentatio
 	shared := h.State.Waiting() && h.Proposal.Run == record.OnApproval
 	var ranHere bool
 	if h.State.Waiting() {
-		if h, ranHere, err = g.await(ctx, h, wait, true); err != nil {
+		if h, ranHere, err = g.await(ctx, h, wait, true, nil); err != nil {
 			return nil, err
 		}
 	}

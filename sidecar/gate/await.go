@@ -10,8 +10,9 @@ import (
 // await waits at most wait for an action to end, and runs it on the caller's
 // behalf once it is approved to run on request. A run that it starts is seen
 // through, however long the wait. presented means that the caller has stated
-// the action again, which earns it a try at once.
-func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented bool) (_ *held, ranHere bool, err error) {
+// the action again, which earns it a try at once. p is the caller's proposal,
+// if it made one; the wait also ends when another key takes the action from it.
+func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented bool, p *proposal) (_ *held, ranHere bool, err error) {
 	if h.State.Over() {
 		return h, false, nil
 	}
@@ -22,7 +23,7 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 	defer cancel()
 
 	for {
-		if h, err = g.current(ctx, id); err != nil || h.State.Over() {
+		if h, err = g.current(ctx, id); err != nil || h.State.Over() || p.displaced(h) {
 			return h, false, err
 		}
 		var retry <-chan time.Time
@@ -35,7 +36,7 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 				// "Not started" is about to become false, so see what comes of that try.
 				others, impatient = done, nil
 			} else {
-				ran, err := g.runApproved(ctx, h)
+				ran, err := g.runApproved(ctx, h, p)
 				release()
 				if ran != nil || err != nil {
 					return ran, ran != nil, err
@@ -70,7 +71,7 @@ func (g *Gate) runSoon(h *held) {
 			return
 		}
 		defer release()
-		if _, err := g.runApproved(ctx, h); err != nil {
+		if _, err := g.runApproved(ctx, h, nil); err != nil {
 			g.log.Warn("an approved action could not be started, and will be tried again", "id", h.id(), "error", err)
 		}
 	})

@@ -83,7 +83,7 @@ func TestTheLedgerAloneStopsASecondRun(t *testing.T) {
 	var all sync.WaitGroup
 	for range 50 {
 		all.Go(func() {
-			if _, err := w.runApproved(t.Context(), approved); err != nil {
+			if _, err := w.runApproved(t.Context(), approved, nil); err != nil {
 				t.Error(err)
 			}
 		})
@@ -102,7 +102,7 @@ func TestARecordPutBackToApprovedDoesNotRunAgain(t *testing.T) {
 	rewind := w.begin(must(w.current(t.Context(), action.ID)))
 	rewind.Record = approved.Record
 	rewound := must(rewind.commit(t.Context()))
-	if ran, err := w.runApproved(t.Context(), rewound); ran != nil || err != nil {
+	if ran, err := w.runApproved(t.Context(), rewound, nil); ran != nil || err != nil {
 		t.Errorf("ran %v, %v", ran, err)
 	}
 	w.read(action.ID, forever, record.Unknown)

@@ -97,6 +97,8 @@ type Gate struct {
 	// doubting has the intents whose doubt is being written, so that a quick
 	// retry cannot overtake it.
 	doubting busy
+	// callers has the idempotency keys whose callers are here.
+	callers callers
 	// drawing has the actions whose card is being delivered.
 	drawing busy
 	// unsaved has the messenger's memory, by id, while the ledger will not take it.
@@ -117,6 +119,7 @@ func New(o Options) *Gate {
 	if r := o.Runner; r != nil {
 		g.boundary, g.owners, g.config, g.replica, g.localTargets = r.Boundary, r.Owners, r.Config, r.Replica, r.LocalTargets
 		g.policy.Store(r.Policy)
+		g.boundary.OnToolsChanged(g.reviewWaiting)
 	}
 	g.background.init()
 	return g

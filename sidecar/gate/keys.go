@@ -30,7 +30,9 @@ func drawingKey(id string) string       { return "drawing/" + id }
 func deploymentKey(name string) string  { return "deployment/" + name }
 func onceKey(key string) string         { return "once/" + fingerprint(key) }
 
-func idempotencyKey(actor, key string) string { return "key/" + fingerprint(actor, key) }
+// A holder stands for one agent's idempotency key.
+func heldKey(holder string) string   { return "key/" + holder }
+func callerKey(holder string) string { return "caller/" + holder }
 
 // stateIndex lists the ids in one state. The tiers are apart so that an
 // approver's list never wades through automatic actions.

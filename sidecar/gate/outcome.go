@@ -35,7 +35,7 @@ func (g *Gate) outcomeOf(result *executors.Result, err error) outcome {
 	return func(c *change) error {
 		err := c.Execute(c.now, captured.Summary, captured.Body)
 		c.result = captured.JSON
-		c.batch.Put(resultKey(c.id()), captured.JSON, c.life())
+		c.keepResult(captured.JSON)
 		return err
 	}
 }

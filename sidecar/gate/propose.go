@@ -24,6 +24,11 @@ type proposal struct {
 	intent  string
 	// key is the caller's idempotency key. keys also covers one that goes to the target.
 	key, keys string
+	// holder stands for the agent and its key, if it has one. marked is set once the ledger says that it is here.
+	holder string
+	marked bool
+	// relay is nil unless the caller takes the result as a stream.
+	relay *relay
 }
 
 // Propose decides an action for an authenticated agent. One that policy allows
@@ -33,36 +38,17 @@ func (g *Gate) Propose(ctx context.Context, actor string, asked *wire.Proposal, 
 	if err := checkProposal(asked, key); err != nil {
 		return nil, err
 	}
+	g.boundary.AwaitTarget(ctx, asked.Target)
 	request, err := g.boundary.Prepare(asked.Target, asked.Arguments)
 	if err != nil {
 		return nil, err
 	}
-	p := &proposal{Proposal: asked, actor: actor, request: request, key: key}
-	target := asked.Target
-	if g.localTargets[target] {
-		target += "@" + g.replica
-	}
-	p.intent = fingerprint(actor, target, string(request.Intent()))
-	if key != "" || request.Key() != "" {
-		p.keys = fingerprint(key, request.Key())
-	}
-
-	var repeat wire.Repeat
-	firstTry := true
-	h, err := persist(ctx, func() (h *held, err error) {
-		h, repeat, err = g.admit(ctx, p, firstTry)
-		firstTry = false
-		return h, err
-	})
+	h, repeat, err := g.pursue(ctx, g.newProposal(actor, asked, request, key), wait)
 	if err != nil {
 		return nil, err
 	}
 	if repeat == "" && !h.Asked() {
 		return g.view(ctx, h)
-	}
-	h, _, err = g.await(ctx, h, wait, true)
-	if err != nil {
-		return nil, err
 	}
 	answer, err := g.answer(ctx, h)
 	if err != nil {
@@ -73,6 +59,45 @@ func (g *Gate) Propose(ctx context.Context, actor string, asked *wire.Proposal, 
 	}
 	answer.Repeat, answer.Next = repeat, repeatNotice[repeat]+answer.Next
 	return answer, nil
+}
+
+func (g *Gate) newProposal(actor string, asked *wire.Proposal, request *executors.Request, key string) *proposal {
+	p := &proposal{Proposal: asked, actor: actor, request: request, key: key}
+	target := asked.Target
+	if g.localTargets[target] {
+		target += "@" + g.replica
+	}
+	p.intent = fingerprint(actor, target, string(request.Intent()))
+	if key != "" || request.Key() != "" {
+		p.keys = fingerprint(key, request.Key())
+	}
+	if key != "" {
+		p.holder = fingerprint(actor, key)
+	}
+	return p
+}
+
+// pursue admits a proposal, and follows its action for at most wait.
+func (g *Gate) pursue(ctx context.Context, p *proposal, wait time.Duration) (*held, wire.Repeat, error) {
+	if p.holder != "" {
+		g.callers.add(p.holder, 1)
+		defer g.leave(p)
+	}
+	for firstTry, until := true, time.Now().Add(wait); ; {
+		var repeat wire.Repeat
+		h, err := persist(ctx, func() (h *held, err error) {
+			h, repeat, err = g.admit(ctx, p, firstTry)
+			firstTry = false
+			return h, err
+		})
+		if err != nil || repeat == "" && !h.Asked() {
+			return h, repeat, err
+		}
+		g.rejoin(ctx, p, h)
+		if h, _, err = g.await(ctx, h, time.Until(until), true, p); err != nil || !p.displaced(h) {
+			return h, repeat, err
+		}
+	}
 }
 
 var repeatNotice = map[wire.Repeat]string{
@@ -101,6 +126,9 @@ func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wi
 		if past.earlier != nil {
 			return past.earlier, past.repeat, nil
 		}
+	}
+	if err := p.request.Down(); err != nil {
+		return nil, "", err
 	}
 	d.heed(p.request, past.intent.Doubt)
 
@@ -132,7 +160,7 @@ func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wi
 		c.batch.Require(intentKey(p.intent), past.intent.version)
 	}
 	if d.decision.Verdict == policy.Allow {
-		h, err = g.runAllowed(ctx, h, d.decision.Reasons, p.request, create)
+		h, err = g.runAllowed(ctx, h, d.decision.Reasons, p, create)
 		return h, "", err
 	}
 
@@ -142,6 +170,7 @@ func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wi
 	}
 	create(c)
 	if c.State == record.Pending {
+		c.holdFor(p)
 		c.intent = past.intent
 		c.intent.Open = append(c.intent.Open, record.OpenAction{Mark: record.Mark{ID: c.id(), Until: c.joinableUntil()}, Task: p.TaskID, Key: p.keys})
 	}

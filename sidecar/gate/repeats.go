@@ -112,7 +112,13 @@ func (g *Gate) Missed(answer *wire.Action) {
 	if !answer.State.Consumed() {
 		return
 	}
-	if h, err := g.load(g.background.abandoned, answer.ID); err == nil && h.Proposal.Writes {
+	if h, err := g.load(g.background.abandoned, answer.ID); err == nil {
+		g.missed(h)
+	}
+}
+
+func (g *Gate) missed(h *held) {
+	if h.State.Consumed() && h.Proposal.Writes {
 		g.doubtAbandoned(h)
 	}
 }
@@ -172,6 +178,10 @@ func (g *Gate) readHistory(ctx context.Context, p *proposal) (*history, error) {
 		past.earlier = nil
 		past.intent.Close(open.ID)
 	}
+	if past.earlier, err = g.takeOver(ctx, p, past); err != nil || past.earlier != nil {
+		past.repeat = wire.Joined
+		return past, err
+	}
 	if denial := past.intent.Denial.ID; denial != "" {
 		past.repeat = wire.SameDenial
 		past.earlier, err = g.forerunner(ctx, p, denial)
@@ -192,7 +202,7 @@ func (g *Gate) findByKey(ctx context.Context, p *proposal, past *history) error 
 	if p.key == "" {
 		return nil
 	}
-	entry, err := g.ledger.Get(ctx, idempotencyKey(p.actor, p.key))
+	entry, err := g.ledger.Get(ctx, heldKey(p.holder))
 	if err != nil || entry.Version == ledger.Absent {
 		return err
 	}
@@ -235,8 +245,8 @@ func (g *Gate) adoptKey(ctx context.Context, p *proposal, past *history, open *r
 
 func (g *Gate) bindKey(b *ledger.Batch, p *proposal, past *history, id string, life time.Duration) {
 	if p.key != "" {
-		b.Require(idempotencyKey(p.actor, p.key), past.keyVersion)
-		b.Put(idempotencyKey(p.actor, p.key), []byte(id), life)
+		b.Require(heldKey(p.holder), past.keyVersion)
+		b.Put(heldKey(p.holder), []byte(id), life)
 	}
 }
 

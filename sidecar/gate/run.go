@@ -25,7 +25,7 @@ const (
 
 // runAllowed runs an action of the automatic tier. Its record is born with its
 // attempt, or with its failure.
-func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, request *executors.Request, create func(*change)) (*held, error) {
+func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, p *proposal, create func(*change)) (*held, error) {
 	now := g.clock()
 	noteStart(ctx, h.id())
 	h.Allow(envelope.At(now), rules)
@@ -37,7 +37,7 @@ func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, request 
 	if err != nil {
 		return nil, err
 	}
-	ran, err := g.send(ctx, h, permit, request, create)
+	ran, err := g.send(ctx, h, permit, p.request, p, create)
 	if ran != nil {
 		return ran, nil
 	}
@@ -57,11 +57,11 @@ func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, request 
 
 // runApproved tries once to run an action that people approved. It returns the
 // record only if this try consumed the approval.
-func (g *Gate) runApproved(ctx context.Context, h *held) (*held, error) {
+func (g *Gate) runApproved(ctx context.Context, h *held, p *proposal) (*held, error) {
 	request, err := g.restore(ctx, h)
 	if err == nil {
 		var ran *held
-		if ran, err = g.send(ctx, h, h.Envelope, request, func(*change) {}); ran != nil {
+		if ran, err = g.send(ctx, h, h.Envelope, request, p, func(*change) {}); ran != nil {
 			return ran, nil
 		}
 	}
@@ -113,8 +113,8 @@ func (g *Gate) restore(ctx context.Context, h *held) (*executors.Request, error)
 
 // send takes an action through the boundary. If the approval was consumed it
 // returns the record, with the outcome if that could be stored. Otherwise it
-// returns why not, and nothing was sent.
-func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, request *executors.Request, also func(*change)) (*held, error) {
+// returns why not, and nothing was sent. p is the caller's proposal, or nil.
+func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, request *executors.Request, p *proposal, also func(*change)) (*held, error) {
 	owner := record.Owner{Instance: g.instance, Attempt: g.attempts.Add(1)}
 	var running *held
 	stopWatchingCaller := func() bool { return true }
@@ -151,7 +151,12 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 	}
 	defer stopWatchingCaller()
 
-	outcome := g.outcomeOf(result, err)
+	var outcome outcome
+	if err == nil && p != nil && p.relay != nil {
+		outcome = p.relay.take(h, result, g.limits.Result)
+	} else {
+		outcome = g.outcomeOf(result, err)
+	}
 	concluded, err := g.conclude(context.WithoutCancel(ctx), h.id(), running, owner, outcome)
 	if err != nil {
 		g.log.Error("the outcome is not yet recorded", "id", h.id(), "error", err)

@@ -16,6 +16,7 @@ const (
 	MatchClaim    ClaimKind = "match"
 	AttemptClaim  ClaimKind = "attempt"
 	OutcomeClaim  ClaimKind = "outcome"
+	BodyClaim     ClaimKind = "body"
 )
 
 // A Claim is one statement about an action. It says no more than its kind:
@@ -46,7 +47,7 @@ type Evidence struct {
 	Reason string `json:"reason,omitempty"`
 	// Token is the signed proposal, vote or envelope.
 	Token string `json:"token,omitempty"`
-	// Body binds the stored copy of the target's answer.
+	// Body binds the target's answer: all that was relayed, or else the stored copy.
 	Body *envelope.Payload `json:"body,omitzero"`
 }
 

@@ -35,6 +35,10 @@ type Record struct {
 	TryAt envelope.Timestamp `json:"try_at,omitzero"`
 	// Owner names the attempt that consumed the approval.
 	Owner Owner `json:"owner,omitzero"`
+	// Holder stands for the idempotency key that has a relayed action, which another key may take over.
+	Holder string `json:"holder,omitempty"`
+	// Streaming is set from the head of a streamed answer until its end is recorded.
+	Streaming bool `json:"streaming,omitzero"`
 	// Cause explains the state. While approved, it is why the last try failed.
 	Cause  Cause   `json:"cause,omitzero"`
 	Claims []Claim `json:"claims"`

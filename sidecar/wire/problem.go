@@ -59,6 +59,18 @@ func (c Code) Status() int {
 	}
 }
 
+// RetryAfter returns the seconds after which the same request may succeed, or 0 if it will not.
+func (c Code) RetryAfter() int {
+	switch c {
+	case Unavailable:
+		return 1
+	case TooManyOpen:
+		return 30
+	default:
+		return 0
+	}
+}
+
 // A Problem is a refused request, as RFC 9457 problem details.
 type Problem struct {
 	Title  string `json:"title"`

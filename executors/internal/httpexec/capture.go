@@ -24,13 +24,22 @@ const (
 // Capture reads at most limit bytes of the body and closes the response.
 func (r *Response) Capture(limit int) protocol.Captured {
 	defer r.Close()
-	data, truncated, err := r.readUpTo(max(limit, 0))
-	if truncated || err != nil {
-		data = protocol.WithoutCutRune(data)
+	limit = max(limit, 0)
+	data, end := r.readPast(limit)
+	return r.Keep(data, limit, end)
+}
+
+// Summary is a few words for the record.
+func (r *Response) Summary() string { return "HTTP " + strconv.Itoa(r.Status) }
+
+// Keep returns the stored copy of a body that began with data, and whose reading ended with end.
+func (r *Response) Keep(data []byte, limit int, end error) protocol.Captured {
+	truncated, broken := len(data) > limit, end != nil && !errors.Is(end, io.EOF)
+	if truncated || broken {
+		data = protocol.WithoutCutRune(data[:min(len(data), limit)])
 	}
-	status := strconv.Itoa(r.Status)
 	out := make([]byte, 0, 64*(len(r.Header)+1)+len(data)+len(data)/3)
-	out = append(append(out, `{"status":`...), status...)
+	out = strconv.AppendInt(append(out, `{"status":`...), int64(r.Status), 10)
 	out = r.appendHeaders(append(out, `,"headers":`...))
 	if utf8.Valid(data) {
 		out = appendString(append(out, `,"body":`...), data)
@@ -39,14 +48,14 @@ func (r *Response) Capture(limit int) protocol.Captured {
 	}
 	if truncated {
 		out = append(out, `,"truncated":true`...)
-	} else if err != nil {
-		out = appendString(append(out, `,"incomplete":`...), err.Error())
+	} else if broken {
+		out = appendString(append(out, `,"incomplete":`...), end.Error())
 	}
-	return protocol.Captured{Summary: "HTTP " + status, JSON: append(out, '}'), Body: envelope.PayloadOf(data)}
+	return protocol.Captured{Summary: r.Summary(), JSON: append(out, '}'), Body: envelope.PayloadOf(data)}
 }
 
-// readUpTo reads one byte past the limit, to learn whether there is more.
-func (r *Response) readUpTo(limit int) (data []byte, truncated bool, err error) {
+// readPast reads until the body ends or is longer than limit.
+func (r *Response) readPast(limit int) (data []byte, err error) {
 	data = make([]byte, 0, min(max(r.sizeHint, 0), int64(limit), largestHint)+1)
 	for err == nil && len(data) <= limit {
 		if len(data) == cap(data) || r.sizeHint < 0 && len(data) == 0 {
@@ -56,10 +65,7 @@ func (r *Response) readUpTo(limit int) (data []byte, truncated bool, err error) 
 		n, err = r.Body.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]
 	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return data[:min(len(data), limit)], len(data) > limit, err
+	return data, err
 }
 
 func (r *Response) appendHeaders(out []byte) []byte {

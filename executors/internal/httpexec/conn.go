@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-const readBufferSize = 8 << 10
+// readBufferSize is also the largest body that is relayed whole.
+const readBufferSize = 32 << 10
 
 var errHeadersTooLarge = errors.New("the response headers are too large")
 

@@ -21,15 +21,16 @@ type Response struct {
 
 	// sizeHint is the length on the wire, or negative.
 	sizeHint int64
+	chunked  bool
 	body     body
 }
 
 func newResponse(answer *http.Response, l *link) *Response {
 	scrubber := l.credential.scrubber
-	r := &Response{Status: answer.StatusCode, Header: answer.Header, sizeHint: answer.ContentLength}
+	r := &Response{Status: answer.StatusCode, Header: answer.Header, sizeHint: answer.ContentLength, chunked: len(answer.TransferEncoding) > 0}
 	var stream io.Reader = l
 	end := scrub.Framed
-	if answer.ContentLength < 0 && len(answer.TransferEncoding) == 0 {
+	if answer.ContentLength < 0 && !r.chunked {
 		end = scrub.Unframed
 	}
 	encodings := contentEncodings(r.Header["Content-Encoding"])

@@ -1,0 +1,82 @@
+package proxy
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+// A refusal is of use only if the client shows it, and each client shows only its own API's errors.
+
+const (
+	// Some SDKs parse no other type, application/problem+json included.
+	typeJSON = "application/json"
+	typeText = "text/plain; charset=utf-8"
+)
+
+func (x *exchange) inDialect(r *refusal) (status int, contentType string, body []byte) {
+	switch client := x.r.UserAgent(); {
+	case strings.HasPrefix(client, "git/"):
+		return x.forGit(r)
+	case strings.Contains(client, " kubernetes/"):
+		return r.Status, typeJSON, encode(kubernetesStatus{
+			Kind: "Status", APIVersion: "v1", Status: "Failure", Message: r.message(), Reason: strings.ReplaceAll(r.Title, " ", ""), Code: r.Status,
+		})
+	}
+	return r.Status, typeJSON, encode(sdkError{r.Problem, r.message(), sdkDetail{"countersign_error", r.Code, r.message()}})
+}
+
+// An sdkError has its message where GitHub's clients look, and where those of Stripe, OpenAI and Anthropic do.
+type sdkError struct {
+	wire.Problem
+	Message string    `json:"message"`
+	Error   sdkDetail `json:"error"`
+}
+
+type sdkDetail struct {
+	Type    string    `json:"type"`
+	Code    wire.Code `json:"code"`
+	Message string    `json:"message"`
+}
+
+type kubernetesStatus struct {
+	Kind       string `json:"kind"`
+	APIVersion string `json:"apiVersion"`
+	Status     string `json:"status"`
+	Message    string `json:"message"`
+	Reason     string `json:"reason"`
+	Code       int    `json:"code"`
+}
+
+func encode[T sdkError | kubernetesStatus](value T) []byte {
+	body, _ := json.Marshal(value, jsontext.AllowInvalidUTF8(true)) // strings and numbers always encode
+	return append(body, '\n')
+}
+
+// forGit answers a POST in git's own protocol, with status 200: git shows the
+// text of an error status only for its first request, the GET.
+func (x *exchange) forGit(r *refusal) (status int, contentType string, body []byte) {
+	const sideBand, fatalBand = "side-band", "\x03"
+	switch asked := x.r.Header.Get("Content-Type"); {
+	// Git's probe before a large push looks only at the status.
+	case r.Status == http.StatusUnauthorized, string(x.sent) == "0000":
+	case asked == "application/x-git-upload-pack-request":
+		return http.StatusOK, "application/x-git-upload-pack-result", packet("ERR ", r.message())
+	case asked == "application/x-git-receive-pack-request" && (x.sent == nil || bytes.Contains(x.sent, []byte(sideBand))):
+		return http.StatusOK, "application/x-git-receive-pack-result", append(packet(fatalBand, r.message()), "0000"...)
+	}
+	return r.Status, typeText, []byte(r.message() + "\n")
+}
+
+func packet(kind, message string) []byte {
+	const lengthDigits = 4
+	// The smaller of git's side bands takes 1000 bytes.
+	line := kind + strings.ToValidUTF8(message[:min(len(message), 990)], "") + "\n"
+	return fmt.Appendf(nil, "%04x%s", lengthDigits+len(line), line)
+}

@@ -1,0 +1,161 @@
+// Package proxy is the door for HTTP clients that know nothing of Countersign.
+//   - It only translates: the gate decides, runs and records.
+//   - The agent's token goes no further than this door.
+//   - An answer is the target's own, or says whether a retry is safe.
+//   - A body that broke off never looks complete.
+package proxy
+
+import (
+	"cmp"
+	"crypto/rand"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/sidecar/config"
+	"github.com/countersign-dev/countersign/sidecar/door"
+	"github.com/countersign-dev/countersign/sidecar/gate"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+// prefix is followed by a target's name.
+const prefix = "/proxy/"
+
+// Options are a door's parts.
+type Options struct {
+	Gate *gate.Gate
+	// Tokens has each agent's token, by the agent's name.
+	Tokens map[string]string
+	Limits config.Limits
+	Times  config.Times
+}
+
+// A Door is safe for concurrent use.
+type Door struct {
+	gate   *gate.Gate
+	agents door.Tokens
+	tokens map[string]string
+	limits config.Limits
+	times  config.Times
+	// task is that of a request which names none. Repeats join only within one agent.
+	task string
+}
+
+// New returns a door.
+func New(o Options) *Door {
+	d := &Door{gate: o.Gate, agents: door.Tokens{}, tokens: o.Tokens, limits: o.Limits, times: o.Times, task: "proxy-" + rand.Text()[:10]}
+	for name, token := range o.Tokens {
+		d.agents.Add(name, token)
+	}
+	return d
+}
+
+// A Call says who sent a request, and where to. The request's own
+// Countersign-Task and Countersign-Wait headers come before Task and Wait.
+type Call struct {
+	// Agent is authenticated. Task may be "".
+	Agent, Target, Task string
+	// Wait is the longest wait for people; 0 means the configured one.
+	Wait time.Duration
+	// Path is the path and query below the target's URL, as the client wrote them.
+	Path string
+	// Base is the URL prefix by which this client reaches the target; "" in a tunnel.
+	Base string
+}
+
+// Wrap serves /proxy/{target}/... and leaves the rest to next. It goes around
+// any ServeMux, which would redirect the paths that must be refused.
+func (d *Door) Wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		rest, ours := strings.CutPrefix(r.RequestURI, prefix)
+		if !ours {
+			next.ServeHTTP(w, r)
+			return
+		}
+		name, path := rest, ""
+		if end := strings.IndexAny(rest, "/?"); end >= 0 {
+			name, path = rest[:end], rest[end:]
+		}
+		if !strings.HasPrefix(path, "/") {
+			path = "/" + path
+		}
+		c := Call{Path: path, Base: "http://" + r.Host + prefix + name}
+		c.Target, _ = url.PathUnescape(name) // the server has refused a malformed path
+		// Only an agent learns whether the target exists.
+		site, _ := d.gate.Site(c.Target)
+		var known bool
+		if c.Agent, known = d.identify(r.Header, path, site); !known {
+			Refuse(w, r, wire.Refuse(wire.Unauthenticated, "Give the client the agent's token in place of its API key or password.", "this request has no agent's token"))
+			return
+		}
+		d.Serve(w, r, c)
+	})
+}
+
+// Serve takes one request through the gate, and answers it. If the answer
+// breaks off, it panics with [http.ErrAbortHandler].
+func (d *Door) Serve(w http.ResponseWriter, r *http.Request, c Call) {
+	x := &exchange{w: w, r: r, base: c.Base}
+	var err error
+	var m *gate.Message
+	if x.site, err = d.gate.Site(c.Target); err == nil {
+		m, err = d.translate(r, c, x.site)
+	}
+	if err == nil {
+		x.sent = m.Body
+		x.answer, err = d.gate.Relay(r.Context(), m)
+	}
+	if err != nil {
+		_ = x.refuse(refusalOf(d.gate.Problem(err))) // nothing depends on its arrival
+		return
+	}
+	err = x.deliver()
+	x.answer.Close(err == nil)
+	if err != nil {
+		x.abort()
+	}
+}
+
+// An exchange is one request and its answer.
+type exchange struct {
+	w    http.ResponseWriter
+	r    *http.Request
+	base string
+	site executors.HTTPSite
+	// sent is the request's body, once it is read.
+	sent []byte
+	// answer is nil if the gate made no action of the request.
+	answer *gate.Answer
+}
+
+func (d *Door) translate(r *http.Request, c Call, site executors.HTTPSite) (*gate.Message, error) {
+	if err := refuseUpgrade(r.Header); err != nil {
+		return nil, err
+	}
+	wait, err := d.readWait(r.Header.Get(waitHeader), cmp.Or(c.Wait, d.times.Wait))
+	if err != nil {
+		return nil, err
+	}
+	token := d.tokens[c.Agent]
+	m := &gate.Message{
+		Agent: c.Agent, Target: c.Target, Task: cmp.Or(r.Header.Get(taskHeader), c.Task, d.task), Reason: r.Header.Get(reasonHeader), Wait: wait,
+		HTTPMessage: executors.HTTPMessage{Method: r.Method, Path: withoutCredential(c.Path, site, token), Header: endToEnd(r.Header, site, token)},
+	}
+	if m.Body, err = door.ReadBytes(r, d.limits.Payload); err != nil {
+		return nil, err
+	}
+	return m, refuseStrayToken(m, token)
+}
+
+func (d *Door) readWait(header string, usual time.Duration) (time.Duration, error) {
+	if header == "" {
+		return min(usual, d.times.MaxWait), nil
+	}
+	wait, err := time.ParseDuration(header)
+	if err != nil || wait < 0 {
+		return 0, wire.Invalid("%s must be a duration with its unit, such as 25s or 2m", waitHeader)
+	}
+	return min(wait, d.times.MaxWait), nil
+}
