@@ -48,6 +48,8 @@ type Target struct {
 	Credential string            `json:"credential,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`
 	Name       string            `json:"name"`
+	// Tool is the hash of an MCP tool's name, description and schemas.
+	Tool string `json:"tool,omitempty"`
 	// Trust identifies the pinned CA or host key. Empty means the system's roots.
 	Trust string `json:"trust,omitempty"`
 	User  string `json:"user,omitempty"`

@@ -15,9 +15,11 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors/internal/mcpexec"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
 	"github.com/countersign-dev/countersign/executors/internal/secret"
 )
@@ -44,6 +46,11 @@ type Boundary struct {
 	secrets *secret.Store
 	keys    *envelope.Keyring
 	now     func() time.Time
+	log     *slog.Logger
+
+	// servers are the targets that speak MCP.
+	servers      map[string]*mcpexec.Target
+	toolWatchers watchers
 }
 
 // New reads each target's CA, but no target's credential, and waits for no network.
@@ -56,6 +63,7 @@ func New(o Options) (*Boundary, error) {
 		return nil, fmt.Errorf("vault: %w", err)
 	}
 	b := &Boundary{targets: make(map[string]*target, len(o.Targets)), secrets: secrets, keys: o.Keys, now: o.Now}
+	b.log, b.servers = cmp.Or(o.Log, silent), map[string]*mcpexec.Target{}
 	if b.now == nil {
 		b.now = time.Now
 	}
@@ -69,16 +77,22 @@ func New(o Options) (*Boundary, error) {
 			return nil, fmt.Errorf("target %q: %w", name, err)
 		}
 		b.targets[name] = t
+		if server, ok := t.executor.(*mcpexec.Target); ok {
+			b.servers[name] = server
+		}
 	}
 	return b, nil
 }
 
 // Close drops idle connections and keeps no more, and waits briefly for leases
-// that are being revoked. Actions in progress finish.
+// that are being revoked. Actions in progress finish, except in an MCP server,
+// whose session ends.
 func (b *Boundary) Close() {
+	var closing sync.WaitGroup
 	for _, t := range b.targets {
-		t.executor.Close()
+		closing.Go(t.executor.Close)
 	}
+	closing.Wait()
 	b.secrets.Close()
 }
 
@@ -89,11 +103,14 @@ func (b *Boundary) Local(target string) bool {
 }
 
 // Resolve sets the action's surface, operation and target to what its target's
-// name means today. It reports whether the name means anything.
+// name means today, and leaves its tool to [Boundary.ToolChanged]. It
+// reports whether the name means anything.
 func (b *Boundary) Resolve(a *envelope.Action) bool {
 	t, known := b.targets[a.Target.Name]
 	if known {
+		tool := a.Target.Tool
 		a.ActingSurface, a.Operation, a.Target = t.surface, t.operation, t.identity
+		a.Target.Tool = tool
 	}
 	return known
 }
@@ -127,7 +144,10 @@ func (b *Boundary) Execute(ctx context.Context, p Presentation, consume Consume)
 	lastGood := claims.ExpiresAt().Add(-time.Nanosecond)
 	// A target may close an idle connection just as we write, which would cost
 	// people their approval.
-	link, err := request.prepared.Connect(ctx, protocol.Approved{Fresh: p.Action.Approval != nil, Digest: claims.Digest})
+	link, err := request.prepared.Connect(ctx, protocol.Approved{Fresh: p.Action.Approval != nil, Digest: claims.Digest, Tool: p.Action.Target.Tool})
+	if errors.Is(err, mcpexec.ErrChanged) {
+		return nil, &RefusedError{Fields: []string{"target"}, Err: fmt.Errorf("%w: %w", envelope.Mismatch, err)}
+	}
 	if err != nil {
 		return nil, err
 	}

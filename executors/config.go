@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/countersign-dev/countersign/executors/internal/httpexec"
+	"github.com/countersign-dev/countersign/executors/internal/mcpexec"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
 	"github.com/countersign-dev/countersign/executors/internal/sshexec"
 )
@@ -15,6 +16,7 @@ type TargetConfig struct {
 	Timeout time.Duration
 	HTTP    *HTTPConfig
 	SSH     *SSHConfig
+	MCP     *MCPConfig
 }
 
 type (
@@ -33,6 +35,11 @@ type (
 	SSHConfig = sshexec.Config
 	// An SSHAuth sets one of Sign and Key.
 	SSHAuth = sshexec.Auth
+
+	// An MCPConfig describes an MCP server: Command, Env and Dir, or URL, CA, AllowPlaintext and Auth.
+	MCPConfig = mcpexec.Config
+	// An MCPVariable is a Secret or a literal Value.
+	MCPVariable = mcpexec.Variable
 
 	// Limits bound what an agent may make us hold: Payload in bytes (10 MiB if
 	// zero), JSONDepth (128 if zero) and Result in bytes (1 MiB if zero).

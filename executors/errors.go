@@ -23,7 +23,8 @@ var (
 )
 
 // A RefusedError means that the envelope does not cover what would be sent.
-// No credential was read, no connection made and nothing consumed.
+// Nothing was consumed. No credential was read and no connection made, except
+// to ask an MCP server whether its tool is still the same.
 type RefusedError struct {
 	// Fields are those in which the rebuilt action differs from the presented one.
 	Fields []string

@@ -65,8 +65,9 @@ func (r *Request) Bind(a *envelope.Action) {
 
 // lend is Bind without the copies, for an action that stays in this package.
 func (r *Request) lend(a *envelope.Action) {
-	t := r.target
+	t, tool := r.target, r.tool(a)
 	a.ActingSurface, a.Operation, a.Target, a.Arguments = t.surface, t.operation, t.identity, r.prepared.Arguments()
+	a.Target.Tool = tool
 }
 
 // Payload returns the exact bytes that the arguments bind by length and hash.

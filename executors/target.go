@@ -9,13 +9,15 @@ import (
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/httpexec"
 	"github.com/countersign-dev/countersign/executors/internal/httpreq"
+	"github.com/countersign-dev/countersign/executors/internal/mcpexec"
+	"github.com/countersign-dev/countersign/executors/internal/mcpreq"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
 	"github.com/countersign-dev/countersign/executors/internal/secret"
 	"github.com/countersign-dev/countersign/executors/internal/sshexec"
 	"github.com/countersign-dev/countersign/executors/internal/sshreq"
 )
 
-// This file holds the only switches on protocol.
+// This file and mcp.go hold the only switches on protocol.
 
 const (
 	defaultTimeout   = 30 * time.Second
@@ -43,6 +45,11 @@ func newTarget(deployment, name string, c TargetConfig, limits Limits, secrets *
 	switch {
 	case c.HTTP != nil && c.SSH != nil:
 		err = &ConfigError{Field: "ssh", Problem: "the target has two protocols", Remedy: "make it two targets"}
+	case c.MCP != nil && (c.HTTP != nil || c.SSH != nil):
+		err = &ConfigError{Field: "mcp", Problem: "the target has two protocols", Remedy: "make it two targets"}
+	case c.MCP != nil:
+		t.surface, t.operation = deployment+"/mcp", mcpreq.Operation
+		t.executor, err = mcpexec.New(*c.MCP, limits, t.timeout, secrets)
 	case c.SSH != nil:
 		t.surface, t.operation = deployment+"/ssh", sshreq.Operation
 		t.executor, err = sshexec.New(*c.SSH, limits, t.timeout, secrets)
@@ -50,7 +57,7 @@ func newTarget(deployment, name string, c TargetConfig, limits Limits, secrets *
 		t.surface, t.operation = deployment+"/http", httpreq.Operation
 		t.executor, err = httpexec.New(*c.HTTP, limits, t.timeout, secrets)
 	default:
-		err = &ConfigError{Field: "http", Problem: "the target has no protocol", Remedy: `add http: {url: "https://api.example.com"}, or an ssh section`}
+		err = &ConfigError{Field: "http", Problem: "the target has no protocol", Remedy: `add http: {url: "https://api.example.com"}, or an ssh or mcp section`}
 	}
 	if err != nil {
 		return nil, err
@@ -87,14 +94,19 @@ func Describe(a *envelope.Action, payload []byte) (Description, error) {
 		return httpreq.Describe(a, payload)
 	case sshreq.Operation:
 		return sshreq.Describe(a, payload)
+	case mcpreq.Operation:
+		return mcpreq.Describe(a, payload)
 	}
 	return Description{}, fmt.Errorf("this version cannot show the operation %q", a.Operation)
 }
 
 // Headline is that of [Describe], for a list that has no payloads at hand.
 func Headline(a *envelope.Action) string {
-	if a.Operation == sshreq.Operation {
+	switch a.Operation {
+	case sshreq.Operation:
 		return sshreq.Headline(a)
+	case mcpreq.Operation:
+		return cmp.Or(mcpreq.ToolOf(a), a.Operation)
 	}
 	return httpreq.Headline(a)
 }

@@ -54,6 +54,9 @@ func (s *Sidecar) Run(ctx context.Context) (err error) {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	alongside := func(work func(context.Context)) { group.Go(func() error { work(ctx); return nil }) }
+	if runner := s.options.Runner; runner != nil {
+		runner.Boundary.Start(ctx)
+	}
 	if s.policy != nil {
 		alongside(func(ctx context.Context) { s.policy.follow(ctx, s.gate) })
 	}

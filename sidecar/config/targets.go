@@ -14,6 +14,7 @@ func readTargets(v value) (_ map[string]executors.TargetConfig, local map[string
 			Timeout: s.key("timeout").duration(),
 			HTTP:    optional(s.key("http"), readHTTP),
 			SSH:     optional(s.key("ssh"), readSSH),
+			MCP:     optional(s.key("mcp"), readMCP),
 		}
 		if given := s.key("local"); given.node != nil {
 			if local == nil {

@@ -48,6 +48,7 @@ func (c *change) reissue(ctx context.Context, why string) error {
 	}
 
 	d := g.judge(ctx, c.action.Actor, c.action.TaskID, request)
+	d.action.Target.Tool = c.action.Target.Tool
 	d.neverAutomatic(c.action.Approval.Asks...)
 	d.heed(request, c.intent.Doubt)
 	if c.Proposal.MayHaveRun {

@@ -84,6 +84,12 @@ func (c *change) settleRunning(ctx context.Context) error {
 // unless a live replica holds those that it was sealed under.
 func (c *change) settleUnderConfig(ctx context.Context, restored bool) error {
 	g := c.gate
+	// Another replica's own server may well have other tools.
+	if home := c.Proposal.Terms.Home; g.runs() && (home == "" || home == g.replica) {
+		if err := g.boundary.ToolChanged(c.action, c.Proposal.CreatedAt.Time()); err != nil {
+			return c.End(c.now, record.Stale, sidecarCause("%v after the proposal", err))
+		}
+	}
 	var unreachable error
 	if c.State == record.Pending {
 		unreachable = g.reachable(c.action.Approval)

@@ -71,6 +71,8 @@ func (g *Gate) Problem(err error) *wire.Problem {
 		return wire.Malformed(wire.InvalidArguments, "%v", err)
 	case errors.Is(err, executors.ErrTooLarge):
 		return wire.Refuse(wire.TooLarge, "Send less in one action, or ask the operator to raise the limit.", "%v", err)
+	case errors.Is(err, executors.ErrNotSent):
+		return wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "not sent: %v", err)
 	case errors.Is(err, ledger.ErrLogFull):
 		g.log.Error("the audit log is full, so no new action is taken; set audit.archive on an instance, or raise audit.backlog")
 		return wire.Refuse(wire.Unavailable, "Tell the operator.", "the audit log is full until it is archived, and nothing starts without a record")

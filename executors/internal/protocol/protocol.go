@@ -63,6 +63,8 @@ type Approved struct {
 	// Fresh asks for a new connection.
 	Fresh  bool
 	Digest envelope.Digest
+	// Tool is that of the action's target.
+	Tool string
 }
 
 // A Link is a request that is ready to go. Exactly one method is called, once.
