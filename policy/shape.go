@@ -21,10 +21,17 @@ var (
 		"json":       types.A,
 		"json_lines": types.NewArray(nil, types.A),
 		"graphql":    objectType(fieldTypes{"type": types.S, "name": types.S, "fields": texts}),
-		"body":       payloadType,
-		"argv":       texts,
-		"command":    types.S,
-		"stdin":      payloadType,
+		"parts": types.NewArray(nil, objectType(fieldTypes{
+			"name": types.S, "type": types.S, "length": types.N, "filename": types.S, "text": types.S,
+		})),
+		"git": objectType(fieldTypes{
+			"service": types.S, "options": texts, "refs": types.NewArray(nil, objectType(fieldTypes{"name": types.S, "old": types.S, "new": types.S})),
+		}),
+		"body":    payloadType,
+		"argv":    texts,
+		"command": types.S,
+		"stdin":   payloadType,
+		"tool":    types.S,
 	})
 
 	inputType = objectType(fieldTypes{

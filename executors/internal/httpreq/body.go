@@ -1,12 +1,8 @@
 package httpreq
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
-	"io"
 	"mime"
-	"mime/multipart"
 	"net/http"
 	"slices"
 	"strings"
@@ -37,12 +33,17 @@ type content struct {
 }
 
 func (r *Request) readBody(rules *Rules) error {
+	r.content = r.body
+	if content, ok := inflate(r.headers, r.body, rules.Limits.Payload); ok {
+		r.content, r.inflated = content, true
+	}
 	c, err := r.readContent(rules)
 	if err != nil {
 		return err
 	}
 	r.doubtOverlap(c.members)
 	r.readGraphQL(c)
+	r.readGit()
 	return nil
 }
 
@@ -54,26 +55,31 @@ func (r *Request) readContent(rules *Rules) (content, error) {
 		r.doubt(bodyOnGet, "A %s has a body, which a target may or may not read.", r.method)
 	}
 	mediaType, boundary, plain := r.readType()
+	// Compressed bytes are never JSON, but a gzip header can hold a whole form.
+	if r.inflated && (mediaType == typeForm || mediaType == typeMultipart) {
+		r.doubt(contentEncoding, "The form is compressed, and a target that ignores that could find other fields in it.")
+		plain = plain && !r.accepts(contentEncoding)
+	}
 	var c content
 	var err error
 	switch {
 	// Once the doubt is accepted, nothing else keeps an allow rule from trusting a misreading.
-	case !plain && (!utf8.Valid(r.body) || r.accepts(otherCharset) || r.accepts(contentEncoding)):
-	case (mediaType == "" || mediaType == typeApplyPatch) && opensContainer(r.body):
+	case !plain && (!utf8.Valid(r.content) || r.accepts(otherCharset) || r.accepts(contentEncoding)):
+	case (mediaType == "" || mediaType == typeApplyPatch) && opensContainer(r.content):
 		c, err = r.readJSON(rules.Limits.JSONDepth, false)
 	case isJSONType(mediaType):
 		return r.readJSON(rules.Limits.JSONDepth, true)
 	case isJSONLinesType(mediaType):
 		return r.readJSONLines(rules.Limits.JSONDepth)
 	case mediaType == typeForm:
-		r.form, err = r.readParams(string(r.body), inForm, rules)
+		r.form, err = r.readParams(string(r.content), inForm, rules)
 		c.members = r.form
 	case mediaType == typeMultipart:
 		c.members = r.readMultipart(boundary)
-	case (mediaType == typeGraphQL || strings.HasPrefix(mediaType, "text/")) && !utf8.Valid(r.body):
+	case (mediaType == typeGraphQL || strings.HasPrefix(mediaType, "text/")) && !utf8.Valid(r.content):
 		r.doubt(unparsedBody, "The body is declared as %.60q but is not UTF-8 text.", mediaType)
 	case mediaType == typeGraphQL:
-		c = content{members: params{{"query", []string{string(r.body)}}}, declaresGraphQL: true}
+		c = content{members: params{{"query", []string{string(r.content)}}}, declaresGraphQL: true}
 	}
 	if r.isJSON {
 		r.headers.addDefault("content-type", typeJSON)
@@ -91,8 +97,8 @@ func (r *Request) readContent(rules *Rules) (content, error) {
 func (r *Request) readType() (mediaType, boundary string, plain bool) {
 	plain = true
 	for _, encoding := range r.headers.get("content-encoding") {
-		if !strings.EqualFold(encoding, "identity") {
-			r.doubt(contentEncoding, "The body has the content-encoding %.60q, which policy does not decode.", encoding)
+		if !r.inflated && !strings.EqualFold(encoding, "identity") {
+			r.doubt(contentEncoding, "The body has the content-encoding %.60q, which policy cannot decode.", encoding)
 			plain = false
 		}
 	}
@@ -124,7 +130,7 @@ func (r *Request) readsAsUTF8(charset, mediaType string) bool {
 	if charset == "utf-8" || charset == "utf8" {
 		return true
 	}
-	text := r.body
+	text := r.content
 	if mediaType == typeForm {
 		decoded, _ := unescape(string(text))
 		text = []byte(decoded)
@@ -145,24 +151,4 @@ func isJSONType(mediaType string) bool {
 func opensContainer(body []byte) bool {
 	kind := jsontext.Value(body).Kind()
 	return kind == '{' || kind == '['
-}
-
-// readMultipart returns the names of the parts.
-func (r *Request) readMultipart(boundary string) params {
-	var names params
-	parts := multipart.NewReader(bytes.NewReader(r.body), boundary)
-	for range mostParams {
-		part, err := parts.NextRawPart()
-		// A wrapped io.EOF means that the closing boundary is missing.
-		if errors.Is(err, io.EOF) && errors.Unwrap(err) == nil {
-			r.doubtNames(names, inForm)
-			return names
-		}
-		if err != nil {
-			break
-		}
-		names = append(names, entry{name: part.FormName()})
-	}
-	r.doubt(unparsedBody, "The body does not parse as %s of at most %d parts.", typeMultipart, mostParams)
-	return nil
 }

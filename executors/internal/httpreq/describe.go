@@ -34,7 +34,22 @@ func Describe(a *envelope.Action, payload []byte) (protocol.Description, error) 
 	}
 	f.derived("Query, decoded", decodedParams(query))
 	f.literal("Headers", strings.TrimSuffix(string(headers.appendLines(nil, "\n")), "\n"))
-	f.body(strings.Join(headers.get("content-type"), ", "), payload, d.Body)
+	contentType := strings.Join(headers.get("content-type"), ", ")
+	content, inflated := inflate(headers, payload, largestInflated)
+	if !inflated {
+		content = payload
+	}
+	if decoded, _ := unescape(path); isPush(decoded, headers) {
+		f.push(content)
+	}
+	f.body("Body", contentType, payload)
+	if inflated {
+		first := len(f)
+		f.body("Decompressed body", contentType, content)
+		for i := range f[first:] {
+			f[first+i].Derived = true
+		}
+	}
 	return protocol.Description{Headline: d.headline(), Fields: f}, nil
 }
 
@@ -67,20 +82,21 @@ func (f *fields) add(field protocol.Field) {
 	}
 }
 
-func (f *fields) body(contentType string, payload []byte, bound envelope.Payload) {
+func (f *fields) body(name, contentType string, payload []byte) {
 	if !utf8.Valid(payload) {
-		f.literal("Body (binary)", fmt.Sprintf("%s, %d bytes, sha256:%s", contentType, bound.Length, bound.SHA256))
-		f.literal("Body, as far as it is text", protocol.Legible(payload))
+		bound := envelope.PayloadOf(payload)
+		f.literal(name+" (binary)", fmt.Sprintf("%s, %d bytes, sha256:%s", contentType, bound.Length, bound.SHA256))
+		f.literal(name+", as far as it is text", protocol.Legible(payload))
 		return
 	}
 	text := string(payload)
-	f.literal("Body", text)
+	f.literal(name, text)
 	if strings.HasPrefix(strings.ToLower(contentType), typeForm) {
 		f.derived("Form, decoded", decodedParams(text))
 	} else if strings.Contains(text, `\u`) {
 		// Formatting drops needless escapes, and keeps numbers as they are written.
 		if plain, err := jsontext.AppendFormat(nil, payload); err == nil && bytes.Count(plain, []byte(`\u`)) < strings.Count(text, `\u`) {
-			f.derived("Body, unescaped", string(plain))
+			f.derived(name+", unescaped", string(plain))
 		}
 	}
 }

@@ -28,6 +28,7 @@ const (
 	keyCase            Kind = "key_case"
 	malformedQuery     Kind = "malformed_query"
 	methodOverride     Kind = "method_override"
+	unclearMultipart   Kind = "multipart"
 	numberRange        Kind = "number_range"
 	parameterSemicolon Kind = "parameter_semicolon"
 	pathSeparator      Kind = "path_separator"
@@ -41,7 +42,7 @@ var (
 	neverAccepted = []Kind{keyCase, methodOverride, tooManyParameters, unparsedBody}
 	acceptable    = []Kind{
 		ambiguousName, bodyOnGet, otherCharset, contentEncoding, unclearType, doubleEncoding, formUnderOtherType, unclearGraphQL,
-		headerName, jsonUnderOtherType, malformedQuery, numberRange, parameterSemicolon, pathSeparator, queryAndBody,
+		headerName, jsonUnderOtherType, malformedQuery, unclearMultipart, numberRange, parameterSemicolon, pathSeparator, queryAndBody,
 	}
 )
 

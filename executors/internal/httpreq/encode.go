@@ -29,11 +29,17 @@ func (r *Request) appendCommon(out []byte, with headers, path string) []byte {
 func (r *Request) View() jsontext.Value {
 	size := r.sizeHint() + 2*len(r.target)
 	if r.isJSON || r.isJSONLines || r.form != nil {
-		size += len(r.body)
+		size += len(r.content)
 	}
 	out := r.openView(size, r.query)
 	if r.form != nil {
 		out = appendObject(append(out, `,"form":`...), r.form)
+	}
+	if r.boundary != "" {
+		out = appendParts(append(out, `,"parts":`...), r.parts)
+	}
+	if r.git != nil {
+		out = r.git.appendView(append(out, `,"git":`...))
 	}
 	if op := r.graphql; op != nil {
 		out = appendString(append(out, `,"graphql":{"type":`...), op.kind)
@@ -41,10 +47,10 @@ func (r *Request) View() jsontext.Value {
 		out = append(appendStrings(append(out, `,"fields":`...), op.fields), '}')
 	}
 	if r.isJSON {
-		out = append(append(out, `,"json":`...), r.body...)
+		out = append(append(out, `,"json":`...), r.content...)
 	}
 	if r.isJSONLines {
-		out = appendJSONLines(append(out, `,"json_lines":`...), r.body)
+		out = appendJSONLines(append(out, `,"json_lines":`...), r.content)
 	}
 	return append(out, '}')
 }
@@ -78,13 +84,15 @@ func appendObject(out []byte, members []entry) []byte {
 	return append(out, '}')
 }
 
-func appendStrings(out []byte, list []string) []byte {
+func appendStrings(out []byte, list []string) []byte { return appendArray(out, list, appendString) }
+
+func appendArray[T any](out []byte, list []T, appendOne func([]byte, T) []byte) []byte {
 	out = append(out, '[')
-	for i, s := range list {
+	for i, element := range list {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = appendString(out, s)
+		out = appendOne(out, element)
 	}
 	return append(out, ']')
 }

@@ -199,7 +199,8 @@ func volatile(name string) bool {
 	switch name {
 	case "user-agent", "date", "request-id", "x-request-id", "x-correlation-id", "x-client-request-id", "x-ms-client-request-id",
 		"traceparent", "tracestate", "baggage", "b3", "sentry-trace", "uber-trace-id", "x-amzn-trace-id", "x-cloud-trace-context",
-		"newrelic", "amz-sdk-invocation-id", "amz-sdk-request", "x-amz-user-agent", "x-goog-api-client",
+		"newrelic", "amz-sdk-invocation-id", "amz-sdk-request", "x-amz-user-agent", "x-amz-date", "x-ms-date",
+		"x-goog-api-client", "x-goog-gcs-idempotency-token", "elastic-apm-traceparent", "audit-id",
 		"x-stripe-client-telemetry", "x-stripe-client-user-agent", "kubectl-session", "x-retry-count":
 		return true
 	}

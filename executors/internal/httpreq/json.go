@@ -48,7 +48,7 @@ var scanners = sync.Pool{New: func() any { return &scanner{seed: maphash.MakeSee
 
 // readJSON takes a body that is not JSON at all as a doubt, if it was declared to be.
 func (r *Request) readJSON(maxDepth int, declared bool) (content, error) {
-	found, err := r.scanJSON(r.body, maxDepth, declared)
+	found, err := r.scanJSON(r.content, maxDepth, declared)
 	if err != nil {
 		return content{}, protocol.Invalid("body", "%v", err)
 	}

@@ -32,7 +32,7 @@ func jsonLines(body []byte) iter.Seq2[int, []byte] {
 // readJSONLines gives each line the checks of a JSON body.
 func (r *Request) readJSONLines(maxDepth int) (content, error) {
 	var all content
-	for number, line := range jsonLines(r.body) {
+	for number, line := range jsonLines(r.content) {
 		c, err := r.scanJSON(line, maxDepth, true)
 		if err != nil {
 			return content{}, protocol.Invalid("body", "on line %d, %v", number, err)

@@ -47,7 +47,12 @@ type Request struct {
 	path        string // normalised, without the query
 	segments    []string
 	query       params
+	content     []byte // the body, decoded if inflated is set
+	inflated    bool
 	form        params // nil unless the body is a form
+	parts       []part
+	boundary    string // "" unless parts are the whole of a multipart body
+	git         *gitCall
 	isJSON      bool
 	isJSONLines bool
 	graphql     *operation
@@ -162,6 +167,9 @@ func (r *Request) Intent() []byte {
 			stable = append(stable, h)
 		}
 	}
+	if r.boundary != "" && !r.inflated && len(r.doubts) == 0 {
+		return r.multipartIntent(stable)
+	}
 	sum := sha256.Sum256(r.appendArguments(make([]byte, 0, 512), stable))
 	return sum[:]
 }
@@ -179,6 +187,6 @@ func (r *Request) Key() string {
 // Writes reports whether the request may change something. A GraphQL query by
 // POST may: nothing proves that the endpoint speaks GraphQL.
 func (r *Request) Writes() bool {
-	reads := r.method == http.MethodGet || r.method == http.MethodHead || r.method == http.MethodOptions
+	reads := r.method == http.MethodGet || r.method == http.MethodHead || r.method == http.MethodOptions || r.git != nil && r.git.reads
 	return !reads || len(r.doubts) > 0 || r.graphql != nil && r.graphql.kind == "mutation"
 }

@@ -10,14 +10,14 @@ const byteOrderMark = "\ufeff"
 func (r *Request) doubtResemblance(mediaType string) {
 	const sentence = "The body looks like %s but is sent as %.60q, so a target may read fields that policy did not see."
 	switch {
-	case looksLikeJSON(r.body):
+	case looksLikeJSON(r.content):
 		kind := jsonUnderOtherType
 		if mediaType == typeForm {
 			// Policy does see a form here, whose fields the agent can hide in a JSON string.
 			kind = unparsedBody
 		}
 		r.doubt(kind, sentence, "JSON", mediaType)
-	case mediaType != typeForm && looksLikeForm(r.body):
+	case mediaType != typeForm && looksLikeForm(r.content):
 		r.doubt(formUnderOtherType, sentence, "a form", mediaType)
 	}
 }
