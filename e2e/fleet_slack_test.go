@@ -110,6 +110,10 @@ func TestWhoeverWritesToRedisCannotChangeAProposalOrItsCard(t *testing.T) {
 		"summary": func(t *testing.T, s *harness.Stored) {
 			rewrite(t, s, func(a *envelope.Action) { a.Approval.Summary = planted })
 		},
+		"a proposal with no signature": func(t *testing.T, s *harness.Stored) {
+			rewrite(t, s, func(a *envelope.Action) { a.Approval.Summary = planted })
+			s.Signed = ""
+		},
 		"a proposal under another key": func(t *testing.T, s *harness.Stored) {
 			rewrite(t, s, func(a *envelope.Action) { lowerQuorum(a); a.Approval.Summary = planted })
 			var err error
@@ -126,6 +130,8 @@ func TestWhoeverWritesToRedisCannotChangeAProposalOrItsCard(t *testing.T) {
 			forge(t, stored)
 			action.Digest = stored.Proposal.Digest
 		})
+		// The writer also asks for the card to be drawn again.
+		f.Redis.Do("zadd", "countersign:{support}:i:cards", 0, "0/"+action.ID)
 
 		// Both approve whatever is there now.
 		desk.Person("lee").Approve(action)

@@ -121,6 +121,10 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 	if err != nil || posted.Value == nil && h.State != record.Pending {
 		return err
 	}
+	// Only signed actions have cards, so this one has had its signature taken off.
+	if !h.Asked() {
+		h = &held{Record: h.Record}
+	}
 	card, err := g.card(ctx, h)
 	if err != nil {
 		return err
