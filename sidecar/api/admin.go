@@ -43,7 +43,7 @@ func (a *API) review(w http.ResponseWriter, r *http.Request, person string) erro
 }
 
 func (a *API) vote(w http.ResponseWriter, r *http.Request, person string) error {
-	ballot, err := readJSON[wire.Ballot](r, smallRequest)
+	ballot, err := readJSON[wire.Ballot](r, door.SmallRequest)
 	if err != nil {
 		return err
 	}

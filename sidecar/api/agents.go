@@ -15,7 +15,7 @@ func (a *API) propose(w http.ResponseWriter, r *http.Request, agent string) erro
 	if len(r.Header["Idempotency-Key"]) > 1 {
 		return wire.Invalid("send one Idempotency-Key header, not several")
 	}
-	proposal, err := readJSON[wire.Proposal](r, a.largestAction())
+	proposal, err := readJSON[wire.Proposal](r, door.LargestAction(a.Limits.Payload))
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (a *API) execute(w http.ResponseWriter, r *http.Request, agent string) erro
 		return err
 	}
 	// The proposal's own body may be sent again; its reason and run change nothing.
-	presented, err := readJSON[wire.Proposal](r, a.largestAction())
+	presented, err := readJSON[wire.Proposal](r, door.LargestAction(a.Limits.Payload))
 	if err != nil {
 		return err
 	}

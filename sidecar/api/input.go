@@ -13,12 +13,6 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-// smallRequest is room for everything in a request but its payload.
-const smallRequest = 256 << 10
-
-// largestAction allows for a payload that doubles when it is written as a JSON string.
-func (a *API) largestAction() int { return 2*a.Limits.Payload + smallRequest }
-
 func readJSON[T any](r *http.Request, limit int) (*T, error) {
 	body, err := door.ReadBody(r, limit)
 	if err != nil {

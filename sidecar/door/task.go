@@ -1,6 +1,7 @@
 package door
 
 import (
+	"cmp"
 	"crypto/rand"
 	"net/http"
 )
@@ -8,17 +9,11 @@ import (
 // TaskHeader names the task of a client that cannot put it in a proposal.
 const TaskHeader = "Countersign-Task"
 
-// Tasks gives each request its task. The doors of one instance share one value,
-// so that a repeat joins its action through any of them.
-type Tasks struct{ instance string }
+// instanceTask can serve every agent, since repeats join only within one.
+var instanceTask = "instance-" + rand.Text()[:10]
 
-// NewTasks returns the tasks of a new instance.
-func NewTasks() Tasks { return Tasks{rand.Text()[:10]} }
-
-// Of returns the task that the request names, or else the agent's one task on this instance.
-func (t Tasks) Of(r *http.Request, agent string) string {
-	if task := r.Header.Get(TaskHeader); task != "" {
-		return task
-	}
-	return agent + "@" + t.instance
+// Task returns the task that a request names, or else that of its connection,
+// which may be "", or else this instance's.
+func Task(r *http.Request, ofConnection string) string {
+	return cmp.Or(r.Header.Get(TaskHeader), ofConnection, instanceTask)
 }

@@ -29,12 +29,18 @@ type proposal struct {
 	marked bool
 	// relay is nil unless the caller takes the result as a stream.
 	relay *relay
+	// starting, if set, learns the id of an automatic action before it runs.
+	starting func(id string)
 }
 
 // Propose decides an action for an authenticated agent. One that policy allows
 // runs before Propose returns; for any other it waits for people at most wait.
 // key is the caller's idempotency key, or "".
 func (g *Gate) Propose(ctx context.Context, actor string, asked *wire.Proposal, key string, wait time.Duration) (*wire.Action, error) {
+	return g.propose(ctx, actor, asked, key, wait, nil)
+}
+
+func (g *Gate) propose(ctx context.Context, actor string, asked *wire.Proposal, key string, wait time.Duration, starting func(id string)) (*wire.Action, error) {
 	if err := checkProposal(asked, key); err != nil {
 		return nil, err
 	}
@@ -43,7 +49,9 @@ func (g *Gate) Propose(ctx context.Context, actor string, asked *wire.Proposal, 
 	if err != nil {
 		return nil, err
 	}
-	h, repeat, err := g.pursue(ctx, g.newProposal(actor, asked, request, key), wait)
+	p := g.newProposal(actor, asked, request, key)
+	p.starting = starting
+	h, repeat, err := g.pursue(ctx, p, wait)
 	if err != nil {
 		return nil, err
 	}

@@ -104,7 +104,9 @@ func (g *Gate) doubtAbandoned(h *held) {
 	})
 	if err != nil {
 		g.log.Error("noting that a caller left before its answer", "id", h.id(), "error", err)
+		return
 	}
+	g.log.Info("a caller left before its answer, so a repeat goes to a person", "id", h.id())
 }
 
 // Missed tells the gate that an answer did not reach the agent.

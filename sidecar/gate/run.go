@@ -27,7 +27,9 @@ const (
 // attempt, or with its failure.
 func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, p *proposal, create func(*change)) (*held, error) {
 	now := g.clock()
-	noteStart(ctx, h.id())
+	if p.starting != nil {
+		p.starting(h.id())
+	}
 	h.Allow(envelope.At(now), rules)
 	approvers := make([]envelope.Approver, len(rules))
 	for i, rule := range rules {

@@ -13,14 +13,14 @@ import (
 // Its caller then counts as gone, so a twin goes to a person until the result is read.
 func (g *Gate) ProposeWithin(ctx context.Context, actor string, asked *wire.Proposal, wait, patience time.Duration) (*wire.Action, error) {
 	var started atomic.Pointer[string]
-	present, leave := context.WithCancel(context.WithValue(ctx, startedKey{}, &started))
+	present, leave := context.WithCancel(ctx)
 	defer leave()
 	var action *wire.Action
 	var err error
 	done := make(chan struct{})
 	g.background.finish(func(context.Context) {
 		defer close(done)
-		action, err = g.Propose(present, actor, asked, "", wait)
+		action, err = g.propose(present, actor, asked, "", wait, func(id string) { started.Store(&id) })
 	})
 	for overdue := time.NewTimer(patience); ; overdue.Reset(shortestRetry) {
 		select {
@@ -32,17 +32,9 @@ func (g *Gate) ProposeWithin(ctx context.Context, actor string, asked *wire.Prop
 		if id := started.Load(); id != nil {
 			if h, err := g.load(context.WithoutCancel(ctx), *id); err == nil && !h.State.Over() {
 				running := outline(h)
+				g.Missed(&running)
 				return &running, nil
 			}
 		}
-	}
-}
-
-type startedKey struct{}
-
-// noteStart tells [Gate.ProposeWithin] the id of the automatic action that it waits for.
-func noteStart(ctx context.Context, id string) {
-	if started, ok := ctx.Value(startedKey{}).(*atomic.Pointer[string]); ok {
-		started.Store(new(id))
 	}
 }

@@ -7,7 +7,6 @@ package proxy
 
 import (
 	"cmp"
-	"crypto/rand"
 	"net/http"
 	"net/url"
 	"strings"
@@ -39,13 +38,11 @@ type Door struct {
 	tokens map[string]string
 	limits config.Limits
 	times  config.Times
-	// task is that of a request which names none. Repeats join only within one agent.
-	task string
 }
 
 // New returns a door.
 func New(o Options) *Door {
-	d := &Door{gate: o.Gate, agents: door.Tokens{}, tokens: o.Tokens, limits: o.Limits, times: o.Times, task: "proxy-" + rand.Text()[:10]}
+	d := &Door{gate: o.Gate, agents: door.Tokens{}, tokens: o.Tokens, limits: o.Limits, times: o.Times}
 	for name, token := range o.Tokens {
 		d.agents.Add(name, token)
 	}
@@ -140,7 +137,7 @@ func (d *Door) translate(r *http.Request, c Call, site executors.HTTPSite) (*gat
 	}
 	token := d.tokens[c.Agent]
 	m := &gate.Message{
-		Agent: c.Agent, Target: c.Target, Task: cmp.Or(r.Header.Get(taskHeader), c.Task, d.task), Reason: r.Header.Get(reasonHeader), Wait: wait,
+		Agent: c.Agent, Target: c.Target, Task: door.Task(r, c.Task), Reason: r.Header.Get(reasonHeader), Wait: wait,
 		HTTPMessage: executors.HTTPMessage{Method: r.Method, Path: withoutCredential(c.Path, site, token), Header: endToEnd(r.Header, site, token)},
 	}
 	if m.Body, err = door.ReadBytes(r, d.limits.Payload); err != nil {

@@ -1,0 +1,86 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/countersign-dev/countersign/internal/strictjson"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
+)
+
+// call answers tools/call. What the model can act on is a result; only a tool
+// that is not offered is an error of the protocol.
+func (d *Door) call(x *exchange, e *endpoint, params *sdk.CallToolParamsRaw) (sdk.Result, error) {
+	ctx, cancel := context.WithTimeout(x.ctx, longestCall)
+	defer cancel()
+	arguments := jsontext.Value(params.Arguments)
+	if len(arguments) == 0 || arguments.Kind() == 'n' {
+		arguments = jsontext.Value("{}")
+	}
+	var answer *result
+	if params.Name == wire.WaitTool || params.Name == wire.WithdrawTool {
+		answer = d.followUp(ctx, x, params.Name, arguments)
+	} else {
+		t := e.catalog.Load().tools[params.Name]
+		if t == nil {
+			t = d.current(ctx, e).tools[params.Name]
+		}
+		if t == nil {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf(
+				"NOT RUN: no tool %.128q is offered now; its server may be down, so list the tools again", params.Name)}
+		}
+		answer = d.propose(ctx, x, t, arguments)
+	}
+	answer.revised = x.revised()
+	return answer, nil
+}
+
+func (d *Door) propose(ctx context.Context, x *exchange, t *tool, arguments jsontext.Value) *result {
+	if t.operation == mcpCall {
+		// Joined by hand, because an encoder would respace the arguments.
+		start, _ := jsontext.AppendQuote([]byte(`{"tool":`), t.definition.Name) // the name was read as JSON
+		arguments = slices.Concat(start, []byte(`,"json":`), arguments, []byte("}"))
+	}
+	proposal := &wire.Proposal{TaskID: x.task, Target: t.target, Arguments: arguments, Run: record.OnApproval}
+	action, err := d.Gate.ProposeWithin(ctx, x.agent, proposal, d.wait, d.patience)
+	if err != nil {
+		return refusal(notAccepted, d.Gate.Problem(err))
+	}
+	x.carries(action)
+	return outcome(action, t.operation)
+}
+
+// followUp waits for an earlier call, or withdraws it.
+func (d *Door) followUp(ctx context.Context, x *exchange, tool string, arguments jsontext.Value) *result {
+	var given struct {
+		ID string `json:"id"`
+	}
+	if err := strictjson.Unmarshal(arguments, &given, ""); err != nil {
+		return refusal(noNews, wire.Invalid("%v", err))
+	}
+	if tool == wire.WithdrawTool {
+		return d.withdraw(ctx, x, given.ID)
+	}
+	action, err := d.Gate.Read(ctx, x.agent, given.ID, d.patience)
+	if err != nil {
+		return refusal(noNews, d.Gate.Problem(err))
+	}
+	x.carries(action)
+	return outcome(action, documentOf(action).Operation)
+}
+
+func (d *Door) withdraw(ctx context.Context, x *exchange, id string) *result {
+	action, err := d.Gate.Withdraw(ctx, x.agent, id)
+	if err != nil {
+		return refusal(notWithdrawn, d.Gate.Problem(err))
+	}
+	answer := outcome(action, documentOf(action).Operation)
+	answer.IsError = action.State != record.Withdrawn || action.MayHaveRun
+	return answer
+}
