@@ -62,6 +62,7 @@ func (c *Card) Facts() []Field {
 		}
 	}
 	add("Target", c.target())
+	add("Connects to", c.Target.ConnectTo)
 	add("Local to", c.Home)
 	add("Credential", c.Target.Credential)
 	add("Pinned to", c.Target.Trust)

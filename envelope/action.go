@@ -44,6 +44,8 @@ type Target struct {
 	// AcceptDoubts names the kinds of doubt that the config waives, sorted and joined by spaces.
 	AcceptDoubts string `json:"accept_doubts,omitempty"`
 	Address      string `json:"address"`
+	// ConnectTo is where the connection goes, if not to the host of Address.
+	ConnectTo string `json:"connect_to,omitempty"`
 	// Credential says which secret is used and how, by reference.
 	Credential string            `json:"credential,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`

@@ -50,6 +50,8 @@ func refund() *envelope.Action {
 func askedRefund() *envelope.Action {
 	a := refund()
 	a.Target.AcceptDoubts, a.Target.Trust, a.Target.User = "body_on_get", "sha256:00", "deploy"
+	a.Target.ConnectTo = "10.0.0.7:443"
+	a.Target.Tool = "sha256:11"
 	a.Pinned = jsontext.Value(`{"charge":{"/json/status":"paid"}}`)
 	a.Approval = &envelope.Approval{
 		Asks:  []envelope.Ask{{ExcludeOwner: true, Group: "finance", Quorum: 2, Reason: "large refund"}},

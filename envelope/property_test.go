@@ -173,8 +173,8 @@ func TestChangingAnyFieldIsAMismatch(t *testing.T) {
 				}
 			})
 		}
-		if len(digests) != 1+23 || t.Failed() {
-			return fmt.Errorf("%d digests for an action and its 23 changes", len(digests))
+		if len(digests) != 1+25 || t.Failed() {
+			return fmt.Errorf("%d digests for an action and its 25 changes", len(digests))
 		}
 		return nil
 	})

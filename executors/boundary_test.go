@@ -60,6 +60,7 @@ func TestAnyChangeIsRefusedBeforeConnecting(t *testing.T) {
 		"labels":          {change: reconfigured(func(c *executors.TargetConfig) { c.Labels = nil }), fields: "target"},
 		"credential":      {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.Auth.Bearer = ref("env:OTHER") }), fields: "target"},
 		"trust":           {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.CA = "" }), fields: "target"},
+		"dialled address": {change: reconfigured(func(c *executors.TargetConfig) { _, c.HTTP.ConnectTo, _ = strings.Cut(c.HTTP.URL, "://") }), fields: "target"},
 		"accepted doubts": {change: reconfigured(func(c *executors.TargetConfig) { c.HTTP.AcceptDoubts = []string{"body_on_get"} }), fields: "target"},
 		"target removed":  {change: func(g *gate, _ *presentation) { g.options.Targets = nil; g.reload() }, fields: "target"},
 		"surface":         {change: func(g *gate, _ *presentation) { g.options.Deployment = "other"; g.reload() }, fields: "acting_surface"},

@@ -20,7 +20,7 @@ type TargetConfig struct {
 }
 
 type (
-	// An HTTPConfig describes an HTTP target: URL, CA, AllowPlaintext, AcceptDoubts and Auth.
+	// An HTTPConfig describes an HTTP target: URL, ConnectTo, CA, AllowPlaintext, AcceptDoubts and Auth.
 	HTTPConfig = httpexec.Config
 	// An HTTPAuth sets at most one of Bearer, Basic, Header, Query and OAuth2.
 	HTTPAuth = httpexec.Auth

@@ -9,6 +9,7 @@ import (
 func readHTTP(s *section) executors.HTTPConfig {
 	return executors.HTTPConfig{
 		URL:            s.key("url").text(),
+		ConnectTo:      s.key("connect_to").text(),
 		CA:             s.key("ca").file(),
 		AllowPlaintext: s.key("allow_plaintext").boolean(),
 		AcceptDoubts:   s.key("accept_doubts").texts(),

@@ -62,6 +62,7 @@ type Target struct {
 	Timeout string            `yaml:"timeout,omitempty"`
 	HTTP    HTTP              `yaml:"http,omitempty"`
 	SSH     *SSH              `yaml:"ssh,omitempty"`
+	MCP     *MCP              `yaml:"mcp,omitempty"`
 }
 
 // SSH is where a host is, how to know it, and how to be let in.
@@ -74,9 +75,10 @@ type SSH struct {
 
 // HTTP is where a target is, and how to be let in.
 type HTTP struct {
-	URL  string `yaml:"url"`
-	CA   string `yaml:"ca,omitempty"`
-	Auth Auth   `yaml:"auth,omitempty"`
+	URL       string `yaml:"url"`
+	ConnectTo string `yaml:"connect_to,omitempty"`
+	CA        string `yaml:"ca,omitempty"`
+	Auth      Auth   `yaml:"auth,omitempty"`
 }
 
 // Auth has one field set.

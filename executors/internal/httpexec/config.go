@@ -18,6 +18,8 @@ import (
 type Config struct {
 	// URL is the scheme, the host and an optional base path.
 	URL string
+	// ConnectTo is the HOST:PORT to dial in place of the URL's, or "".
+	ConnectTo string
 	// CA is the absolute path of a PEM file that replaces the system's roots, or "".
 	CA string
 	// AllowPlaintext lets a credential travel over http:// beyond loopback.
@@ -91,6 +93,18 @@ func parseEndpoint(written string) (endpoint, error) {
 	e.port = strconv.FormatUint(port, 10)
 	e.host = strings.TrimSuffix(e.address(), ":"+defaultPorts[e.scheme])
 	return e, nil
+}
+
+// connectedTo returns the endpoint that is dialled for e.
+func (e endpoint) connectedTo(address string) (endpoint, error) {
+	if address == "" {
+		return e, nil
+	}
+	other, err := parseEndpoint(e.scheme + "://" + address)
+	if err != nil || other.address() != strings.ToLower(address) {
+		return endpoint{}, misconfigured("connect_to", "not a host and a port", `write one such as "10.0.0.7:443"`)
+	}
+	return other, nil
 }
 
 func (e endpoint) address() string { return net.JoinHostPort(e.hostname, e.port) }

@@ -23,6 +23,7 @@ const longestConnect = 10 * time.Second
 
 type target struct {
 	endpoint endpoint
+	local    bool
 	identity envelope.Target
 	rules    httpreq.Rules
 	auth     *authenticator
@@ -34,6 +35,10 @@ type target struct {
 // New checks c and reads its CA. The error is a [*protocol.ConfigError].
 func New(c Config, limits protocol.Limits, timeout time.Duration, secrets *secret.Store) (protocol.Target, error) {
 	e, err := parseEndpoint(c.URL)
+	if err != nil {
+		return nil, err
+	}
+	dialled, err := e.connectedTo(c.ConnectTo)
 	if err != nil {
 		return nil, err
 	}
@@ -51,16 +56,17 @@ func New(c Config, limits protocol.Limits, timeout time.Duration, secrets *secre
 	}
 	t := &target{
 		endpoint: e,
-		identity: envelope.Target{AcceptDoubts: strings.Join(httpreq.Names(accepted), " "), Address: e.String(), Trust: trust},
+		local:    dialled.isLoopback(),
+		identity: envelope.Target{AcceptDoubts: strings.Join(httpreq.Names(accepted), " "), Address: e.String(), ConnectTo: strings.ToLower(c.ConnectTo), Trust: trust},
 		rules:    httpreq.Rules{Limits: limits, Accepted: accepted},
 		auth:     auth,
 		timeout:  timeout,
-		dialer:   dialer{address: e.address(), tls: tlsConfig, timeout: min(timeout, longestConnect)},
+		dialer:   dialer{address: dialled.address(), tls: tlsConfig, timeout: min(timeout, longestConnect)},
 	}
 	if auth == nil {
 		return t, nil
 	}
-	if tlsConfig == nil && !e.isLoopback() && !c.AllowPlaintext {
+	if tlsConfig == nil && !t.local && !c.AllowPlaintext {
 		return nil, misconfigured("url", "http:// would send the credential unencrypted",
 			"use https://, or set allow_plaintext: true if the network protects it")
 	}
@@ -87,7 +93,7 @@ func (t *target) Secrets() []protocol.SecretUse {
 
 func (t *target) AsksElsewhere() bool { return t.auth.asksElsewhere() }
 
-func (t *target) Local() bool { return t.endpoint.isLoopback() }
+func (t *target) Local() bool { return t.local }
 
 func (t *target) Prepare(arguments jsontext.Value) (protocol.Request, error) {
 	return t.adopt(httpreq.Prepare(arguments, &t.rules))
