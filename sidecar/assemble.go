@@ -3,6 +3,7 @@ package sidecar
 import (
 	"cmp"
 	"context"
+	"crypto/ed25519"
 	"fmt"
 	"os"
 	"time"
@@ -28,10 +29,11 @@ func (s *Sidecar) assemble() (err error) {
 	if s.ledgerOf, err = s.openLedger(); err != nil {
 		return err
 	}
-	keys, err := keyring(c)
+	key, err := signingKey(c)
 	if err != nil {
 		return err
 	}
+	keys := keyring(c, key)
 	options := gate.Options{
 		Deployment: c.Name, Issuer: c.Name, Ledger: s.ledgerOf(c.Name), Keys: keys, Directory: directory(c),
 		Limits: c.Limits, Times: c.Times, Now: time.Now, Log: s.log, Shared: c.Redis != nil, Backlog: int64(c.Audit.Backlog),
@@ -48,7 +50,7 @@ func (s *Sidecar) assemble() (err error) {
 	}
 	s.options, s.gate = options, s.desk.Open(options)
 	s.closers = append(s.closers, func() error { s.desk.Close(); return nil })
-	return s.openDoors(keys)
+	return s.openDoors(keys, key)
 }
 
 // runsActions is false for an instance of a fleet that has no agents: it only serves approvers.
@@ -123,7 +125,7 @@ func (s *Sidecar) joinFleet(ctx context.Context, alongside func(func(context.Con
 	})
 }
 
-func (s *Sidecar) openDoors(keys *envelope.Keyring) (err error) {
+func (s *Sidecar) openDoors(keys *envelope.Keyring, key ed25519.PrivateKey) (err error) {
 	c := s.config
 	doors := &api.API{
 		Gate: s.gate, Desk: s.desk, Agents: door.Tokens{}, People: door.Tokens{},
@@ -140,9 +142,20 @@ func (s *Sidecar) openDoors(keys *envelope.Keyring) (err error) {
 		}
 	}
 	relay := proxy.New(proxy.Options{Gate: s.gate, Tokens: tokens, Limits: c.Limits, Times: c.Times})
-	if s.agents, err = s.listen("listen", c.Listen, relay.Wrap(doors.AgentMux())); err != nil {
+	var offers []executors.Offer
+	if runsActions(c) {
+		offers = s.options.Runner.Boundary.Offers()
+	}
+	tunnels, err := relay.Tunnels(offers, key, c.Name)
+	if err != nil {
 		return err
 	}
+	mux := doors.AgentMux()
+	endStreams := s.routeMCP(mux, doors.Agents)
+	if s.agents, err = s.listen("listen", c.Listen, tunnels.Wrap(relay.Wrap(mux))); err != nil {
+		return err
+	}
+	s.agents.server.RegisterOnShutdown(endStreams)
 	admin := doors.AdminMux()
 	if c.Slack != nil && c.Slack.SigningSecret.Reveal() != "" {
 		admin.Handle("POST /slack/interactions", s.slack)

@@ -14,20 +14,24 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/config"
 )
 
-func keyring(c *config.Config) (*envelope.Keyring, error) {
-	key := c.SigningKey
-	if key == nil {
-		path := filepath.Join(c.Data, "signing.pem")
-		var err error
-		if key, err = generatedKey(path); err != nil {
-			return nil, fmt.Errorf("signing key %s: %w; restore the file, or remove it to get a new key and give up the actions that are waiting", path, err)
-		}
+func signingKey(c *config.Config) (ed25519.PrivateKey, error) {
+	if c.SigningKey != nil {
+		return c.SigningKey, nil
 	}
+	path := filepath.Join(c.Data, "signing.pem")
+	key, err := generatedKey(path)
+	if err != nil {
+		return nil, fmt.Errorf("signing key %s: %w; restore the file, or remove it to get a new key and give up the actions that are waiting", path, err)
+	}
+	return key, nil
+}
+
+func keyring(c *config.Config, key ed25519.PrivateKey) *envelope.Keyring {
 	own := envelope.TrustedKey{Key: envelope.PublicKey(key), Trust: envelope.Propose | envelope.Approve}
 	if leavesApprovingToOthers(c) {
 		own.Trust = envelope.Propose
 	}
-	return envelope.NewKeyring(key, append([]envelope.TrustedKey{own}, c.TrustedKeys...)...), nil
+	return envelope.NewKeyring(key, append([]envelope.TrustedKey{own}, c.TrustedKeys...)...)
 }
 
 // leavesApprovingToOthers holds for an instance that takes no votes and trusts

@@ -144,6 +144,48 @@ paths:
                   claims: {type: array, items: {$ref: "#/components/schemas/Claim"}}
                   after: {type: string}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/proxy:
+    get:
+      tags: [agents]
+      operationId: proxySetup
+      summary: What a program needs to use this listener as its HTTPS_PROXY
+      description: |
+        The listener also takes `CONNECT` and requests in absolute form, which OpenAPI cannot describe.
+        They carry the agent's token as the password in `Proxy-Authorization`.
+      responses:
+        "200":
+          description: The CA, and the URLs that the proxy serves.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [ca, targets, max_wait_seconds]
+                properties:
+                  ca: {type: string, description: The certificate in PEM.}
+                  max_wait_seconds: {type: number}
+                  targets:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [name, url]
+                      properties:
+                        name: {type: string}
+                        url: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/proxy/ca.pem:
+    get:
+      tags: [agents]
+      operationId: proxyCA
+      summary: The certificate of the proxy's CA
+      responses:
+        "200":
+          description: It is limited to the hosts of HTTP targets.
+          content:
+            application/x-pem-file:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
   /healthz:
     get:
       tags: [status]
@@ -204,7 +246,7 @@ components:
               task_id: {type: string, minLength: 1, maxLength: 255}
               target: {type: string, description: The name of a configured target.}
               arguments:
-                oneOf: [{$ref: "#/components/schemas/HTTPArguments"}, {$ref: "#/components/schemas/SSHArguments"}]
+                oneOf: [{$ref: "#/components/schemas/HTTPArguments"}, {$ref: "#/components/schemas/SSHArguments"}, {$ref: "#/components/schemas/MCPArguments"}]
               reason: {type: string, maxLength: 2000, description: Shown to approvers as unverified. Policy never sees it.}
               run: {$ref: "#/components/schemas/Run"}
   responses:
@@ -266,6 +308,23 @@ components:
         body_base64: {type: string, format: byte}
         truncated: {type: boolean, description: The body is longer than the stored copy.}
         incomplete: {type: string, description: Why the body broke off or was withheld.}
+    MCPArguments:
+      type: object
+      additionalProperties: false
+      required: [tool]
+      properties:
+        tool: {type: string, minLength: 1, description: The tool's name at its server.}
+        json: {type: object, description: "The tool's arguments, sent as written. By default there are none."}
+    MCPResult:
+      type: object
+      description: The tool's own result, or one in its place that says what the server answered.
+      required: [content]
+      properties:
+        content: {type: array, items: {type: object}}
+        structuredContent: {description: Numbers are as the server wrote them.}
+        isError: {type: boolean}
+        error: {description: The server's JSON-RPC error.}
+        truncated: {type: boolean, description: "The tool ran, and its result was too large to keep."}
     SSHArguments:
       type: object
       additionalProperties: false
@@ -300,7 +359,7 @@ components:
         action: {type: object, description: "The digested document, in canonical form."}
         envelope: {type: string, description: "The approval as a compact JWS, once people have given it."}
         result:
-          oneOf: [{$ref: "#/components/schemas/HTTPResult"}, {$ref: "#/components/schemas/SSHResult"}]
+          oneOf: [{$ref: "#/components/schemas/HTTPResult"}, {$ref: "#/components/schemas/SSHResult"}, {$ref: "#/components/schemas/MCPResult"}]
         run: {$ref: "#/components/schemas/Run"}
         reason: {type: string}
         created_at: {$ref: "#/components/schemas/Time"}
