@@ -33,6 +33,8 @@ type commands struct {
 
 	Propose  proposeCmd  `cmd:"" group:"For agents" help:"Propose an action, and print its result."`
 	SSH      sshCmd      `cmd:"" name:"ssh" group:"For agents" help:"Run a command on a host, as ssh would."`
+	Run      runCmd      `cmd:"" group:"For agents" help:"Start a program whose HTTP requests go through the sidecar."`
+	MCP      mcpCmd      `cmd:"" name:"mcp" group:"For agents" help:"Offer the targets as tools to an MCP client on stdio."`
 	Wait     waitCmd     `cmd:"" group:"For agents" help:"Wait for an action to end, and print its result."`
 	Withdraw withdrawCmd `cmd:"" group:"For agents" help:"Take back an action that has not started."`
 
@@ -100,8 +102,11 @@ func run(ctx context.Context, u *ui, args []string) error {
 			}
 		}
 		f := misuse("see "+commandLine(help...), "%v", err)
-		if help[0] == "ssh" {
+		switch help[0] {
+		case "ssh":
 			f.exit = exitNotCommand
+		case "run":
+			f.exit = exitNotStarted
 		}
 		return f
 	}

@@ -44,8 +44,10 @@ func (p program) fromConda(root string) error {
 	if p.conda == "" {
 		return nil
 	}
-	return run(exec.Command("micromamba", "create", "--yes", "--quiet", "--root-prefix", filepath.Join(root, ".tools", "mamba"),
-		"--prefix", p.prefix(root), "--override-channels", "--channel", "conda-forge", p.conda))
+	create := exec.Command("micromamba", "create", "--yes", "--quiet", "--root-prefix", filepath.Join(root, ".tools", "mamba"),
+		"--prefix", p.prefix(root), "--override-channels", "--channel", "conda-forge")
+	create.Args = append(create.Args, strings.Fields(p.conda)...)
+	return run(create)
 }
 
 // fromDebian installs for the whole machine: unpacked elsewhere, most of Debian's
@@ -53,6 +55,9 @@ func (p program) fromConda(root string) error {
 func (p program) fromDebian(root string) error {
 	if p.unpacked != nil {
 		return p.unpacked.install(unpackedFolder(root, p.name), p.name)
+	}
+	if p.debian == "" {
+		return nil
 	}
 	if os.Geteuid() != 0 {
 		return fmt.Errorf("on Debian or Ubuntu, run: sudo apt-get install %s", p.debian)

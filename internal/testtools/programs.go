@@ -16,6 +16,9 @@ import (
 // A program is a command and the packages that provide it.
 type program struct {
 	name, conda, debian string
+	// command is set if name stands for one version of it. That comes only from
+	// conda-forge, where conda may list several packages.
+	command string
 	// unpacked is for a server whose Debian package would start a service.
 	unpacked *unpacked
 	// optional is set if some systems cannot get the program. Its tests are then skipped, even in CI.
@@ -35,6 +38,13 @@ var programs = []program{
 	{name: "fish", conda: "fish", debian: "fish"},
 	{name: "tcsh", conda: "tcsh", debian: "tcsh"},
 	{name: "zsh", conda: "zsh", debian: "zsh"},
+	{name: "curl", conda: "curl", debian: "curl"},
+	{name: "git", conda: "git", debian: "git"},
+	{name: "gh", conda: "gh", debian: "gh"},
+	{name: "kubectl", conda: "kubernetes-client", debian: "kubernetes-client"},
+	{name: "python3", conda: "python", debian: "python3"},
+	{name: "python-3.13", command: "python3", conda: "python=3.13 requests httpx", optional: true},
+	{name: "node-24", command: "node", conda: "nodejs=24", optional: true},
 }
 
 // nodeProjects are the folders whose npm packages tests use.
@@ -54,7 +64,12 @@ func Root() (string, error) {
 	return "", errors.New("no go.mod here or above; run this inside the checkout")
 }
 
-func (p program) prefix(root string) string { return filepath.Join(root, ".tools", "conda", p.conda) }
+func (p program) prefix(root string) string {
+	if p.command != "" {
+		return filepath.Join(root, ".tools", "conda", p.name)
+	}
+	return filepath.Join(root, ".tools", "conda", p.conda)
+}
 
 var (
 	errUnlisted = errors.New("not in the table of programs in internal/testtools")
@@ -65,6 +80,11 @@ func find(root, name string) (string, error) {
 	i := slices.IndexFunc(programs, func(p program) bool { return p.name == name })
 	if i < 0 {
 		return "", fmt.Errorf("%s: %w", name, errUnlisted)
+	}
+	if p := programs[i]; p.command != "" {
+		if path, err := exec.LookPath(filepath.Join(p.prefix(root), "bin", p.command)); err == nil {
+			return path, nil
+		}
 	}
 	// Servers are often in an sbin folder, which an ordinary user's PATH lacks.
 	for _, dir := range []string{"", filepath.Join(programs[i].prefix(root), "bin"), unpackedFolder(root, name), "/usr/sbin"} {
