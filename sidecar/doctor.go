@@ -30,7 +30,7 @@ type Finding struct {
 func Doctor(ctx context.Context, c *config.Config) []Finding {
 	var findings []Finding
 	if runsActions(c) {
-		findings = checkPolicy(c)
+		findings = append(checkPolicy(c), checkUpstreams(ctx, c)...)
 	}
 	if c.Redis != nil {
 		findings = append(findings, checkRedis(ctx, c)...)

@@ -14,12 +14,13 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-const outcomeHelp = `Exit codes: 0 ran; 1 error; 2 usage or refused request; 3 ran, with an HTTP error status or a failed command;
+const outcomeHelp = `Exit codes: 0 ran; 1 error; 2 usage or refused request; 3 ran, with an HTTP error status, a failed command or a tool error;
 4 not over yet; 5 denied; 6 not run; 7 may have run; 8 ran, but the result is not whole.`
 
 // A result is what a target answered.
 type result struct {
 	commandResult
+	toolResult
 	Status     int               `json:"status"`
 	Headers    map[string]string `json:"headers"`
 	Body       string            `json:"body"`
@@ -47,6 +48,9 @@ func (r *result) headline() string {
 	if r.Status != 0 {
 		return fmt.Sprintf("HTTP %d", r.Status)
 	}
+	if r.IsError {
+		return "tool error"
+	}
 	return r.ending()
 }
 
@@ -66,7 +70,7 @@ func (r *result) shortfall() string {
 
 func (r *result) printBody() error {
 	return errors.Join(
-		passOn(os.Stdout, r.Body+string(r.BodyBase64)+r.Stdout+string(r.StdoutBase64)),
+		passOn(os.Stdout, r.Body+string(r.BodyBase64)+r.Stdout+string(r.StdoutBase64)+r.output()),
 		passOn(os.Stderr, r.Stderr+string(r.StderrBase64)))
 }
 
@@ -81,7 +85,7 @@ func passOn(to *os.File, data string) (err error) {
 
 func exitOf(a *wire.Action, r *result) exitCode {
 	switch {
-	case r != nil && (r.Status >= http.StatusBadRequest || r.failed()):
+	case r != nil && (r.Status >= http.StatusBadRequest || r.failed() || r.IsError):
 		return exitTargetError
 	case r != nil && r.shortfall() != "":
 		return exitPartial

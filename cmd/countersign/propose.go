@@ -47,6 +47,7 @@ func (*proposeCmd) Help() string {
 
 	countersign propose payments GET /v1/balance
 	countersign propose payments POST /v1/refunds -d @refund.json --wait 10m
+	countersign propose files --arguments '{"tool":"read_text_file","json":{"path":"/srv/notes.txt"}}'
 
 ` + outcomeHelp
 }

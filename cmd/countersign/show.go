@@ -83,6 +83,7 @@ func (r *result) text() string {
 	stream("The body", "│", r.Body, r.BodyBase64)
 	stream("Stdout", "Stdout:", r.Stdout, r.StdoutBase64)
 	stream("Stderr", "Stderr:", r.Stderr, r.StderrBase64)
+	stream("Content", "Content:", r.output(), nil)
 	if shortfall := r.shortfall(); shortfall != "" {
 		fmt.Fprintf(&out, "  Warning: %s\n", approvers.VisibleLine(shortfall))
 	}

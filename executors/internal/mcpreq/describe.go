@@ -16,7 +16,7 @@ func Describe(a *envelope.Action, payload []byte) (protocol.Description, error) 
 		return protocol.Description{}, protocol.ErrOtherPayload
 	}
 	return protocol.Description{Headline: d.Tool, Fields: []protocol.Field{
-		{Name: "Server", Value: a.Target.Address}, {Name: "Tool", Value: d.Tool}, {Name: "Arguments", Value: string(payload)},
+		{Name: "Tool", Value: d.Tool}, {Name: "Arguments", Value: string(payload)},
 	}}, nil
 }
 
