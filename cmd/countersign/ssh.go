@@ -34,6 +34,8 @@ func (*sshCmd) Help() string {
 	countersign ssh web-1 -- systemctl restart nginx
 	countersign ssh web-1 -- sh -c 'journalctl -u nginx | tail'
 
+There is no terminal, and the options of ssh do not apply. A pipe, && or cd needs sh -c.
+
 The exit code is 128+N after signal N. It is 255 if the command was denied, did not run or may have run;
 stderr says which. Ctrl-C withdraws a command that has not started.`
 }

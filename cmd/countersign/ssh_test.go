@@ -88,6 +88,17 @@ func TestSSHWaitsForPeopleUntilInterrupted(t *testing.T) {
 	equal(t, host.Read("file"), "second\n")
 }
 
+func TestAWaitSaysWhyAnApprovedCommandIsNotSent(t *testing.T) {
+	s, _ := sshSite(t)
+	held := s.reading("").start("ssh", "web-1", "--", "tee")
+	id := find(t, idPattern, held.await(held.stderr, "pending; waiting").stderr.String())
+	s.write("web.key", "no key")
+	approving := s.start("approve", id)
+	approving.await(approving.stdout, "cannot be sent yet")
+	p := s.start("wait", id)
+	contains(t, p.await(p.stderr, "; waiting until ").stderr.String(), "approved, but not sent yet", "not an Ed25519")
+}
+
 func TestSSHSaysWhenItWaitsForStdin(t *testing.T) {
 	s, host := sshSite(t)
 	idle := func(flags ...string) (*process, *os.File) {

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
@@ -127,9 +129,12 @@ func (w *watch) poll(ctx context.Context, wait time.Duration) {
 
 func (w *watch) tell() {
 	var line string
-	if w.err != nil {
+	switch {
+	case w.err != nil:
 		line = "no answer from the sidecar at " + w.agent.address + "; trying again"
-	} else {
+	case w.last.State == record.Approved && w.last.Cause.Reason != "":
+		line = fmt.Sprintf("%s, but not sent yet (%s); waiting until %s", stateLine(w.last), w.last.Cause.Reason, w.last.Deadline)
+	default:
 		line = stateLine(w.last) + "; waiting"
 	}
 	if line != w.told {

@@ -48,8 +48,14 @@ func (v value) vaultProof() secretref.Ref {
 }
 
 func readAppRole(s *section) executors.VaultAppRole {
+	const remedy = `copy it from "vault read auth/approle/role/NAME/role-id"`
+	v := s.need("role_id", remedy)
+	roleID := v.text()
+	if _, err := secretref.Parse(roleID, ""); err == nil {
+		v.fault("the role id is written out, not referred to; %s", remedy)
+	}
 	return executors.VaultAppRole{
-		RoleID:   s.need("role_id", `copy it from "vault read auth/approle/role/NAME/role-id"`).text(),
+		RoleID:   roleID,
 		SecretID: s.need("secret_id", `refer to it, as in "file:./secret-id"`).vaultProof(),
 		Mount:    s.key("mount").text(),
 	}

@@ -39,6 +39,7 @@ func TestVaultFaults(t *testing.T) {
 		vault(`{token: "env:UNSET"}`):                                `4: vault.auth.token: secret env:UNSET is not set…`,
 		vault(`{token: "env:LIKE_DANA"}`):                            `4: vault.auth.token: the same secret as people.dana.token…`,
 		vault(`{approle: {role_id: r}}`):                             `4: vault.auth.approle.secret_id: missing; …`,
+		vault(`{approle: {role_id: "env:R", secret_id: "file:s"}}`):  `4: vault.auth.approle.role_id: the role id is written out…`,
 		vault(`{kubernetes: {role: r, mount: ../sys}}`):              `4: vault.auth.kubernetes.mount: not a plain path; …`,
 
 		target(`{oauth2: {token_url: "http://login.example", client_id: a, client_secret: "env:SHORT"}}`): `4: targets.api.http.auth.oauth2.token_url: http:// would send…`,

@@ -40,6 +40,8 @@ type SecretUse struct {
 	Ref   secretref.Ref
 	// Signs means that Ref is a role that signs SSH keys, not a value to read.
 	Signs bool
+	// Check, if set, says why a value cannot serve, without quoting it.
+	Check func(value string) error
 }
 
 // A Request is everything that will be sent, less the credential. It never

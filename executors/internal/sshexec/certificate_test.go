@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/executors/internal/secret"
 	"github.com/countersign-dev/countersign/executors/internal/sshreq"
 	"github.com/countersign-dev/countersign/internal/testtools/sshtest"
 	"github.com/countersign-dev/countersign/internal/testtools/vaulttest"
@@ -95,6 +97,27 @@ func TestVaultIsAskedOnlyForThePinnedHost(t *testing.T) {
 	c.refuses("refused the login", "TrustedUserCAKeys has the CA SHA256:")
 	v.Seal()
 	c.refuses("sealed")
+}
+
+func TestAHostIsNotDialledWhileVaultIsAway(t *testing.T) {
+	t.Parallel()
+	c, s, v := withVault(t, sshtest.Options{})
+	request := must(must(New(c.Config, limits, time.Minute, c.secrets)).Prepare([]byte(`{"argv":["true"]}`)))
+	v.Seal()
+	for range 5 {
+		_, err := request.Connect(t.Context(), protocol.Approved{Digest: digest})
+		fails(t, err, protocol.ErrNotSent, "sealed")
+	}
+	v.Unseal()
+	link := must(request.Connect(t.Context(), protocol.Approved{Digest: digest}))
+	equal(t, "the ending", must(link.Send(c.permit())).Capture(0).Summary, "exit 0")
+	equal(t, "connections", strings.Count(s.Log(), "Connection from"), 2)
+}
+
+func TestTheDoctorIsGivenACheckOfAStoredKey(t *testing.T) {
+	key := sshtest.NewKey(t, ssh.KeyAlgoED25519)
+	check := must(newAuthenticator(Auth{Key: ref("vault:secret/web#key")}, new(secret.Store))).Secrets()[0].Check
+	equal(t, "the private key passes, and the public one", []bool{check(key.Private) == nil, check(key.Public) == nil}, []bool{true, false})
 }
 
 func TestAKeyFromKV(t *testing.T) {

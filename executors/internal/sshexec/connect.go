@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -40,34 +41,57 @@ func (r *request) Connect(ctx context.Context, approved protocol.Approved) (prot
 	t := r.target
 	ctx, cancel := context.WithTimeout(ctx, min(t.timeout, longestConnect))
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", t.endpoint.String())
-	if err != nil {
-		return nil, protocol.Errorf(protocol.ErrNotSent, "cannot connect to %s: %s", t.endpoint, trust.WithoutAddress(err))
-	}
-	l := &link{request: r, socket: socket, leases: secret.Leases{Timeout: t.timeout}, closed: make(chan struct{})}
-	// The library takes no context, and waits for ever on a silent peer.
-	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	err = l.logIn(ctx, purpose{user: t.user, command: r.Command(), digest: approved.Digest})
-	if err == nil {
-		err = l.openSession(ctx)
-	}
-	if !stop() && err == nil {
-		err = l.failure(ctx, "the opening of a session", ctx.Err())
-	}
-	if err != nil {
+	l := &link{request: r, leases: secret.Leases{Timeout: t.timeout}, closed: make(chan struct{})}
+	if err := l.connect(ctx, purpose{user: t.user, command: r.Command(), digest: approved.Digest}); err != nil {
 		l.Release()
 		return nil, protocol.Errorf(protocol.ErrNotSent, "%w", err)
 	}
 	return l, nil
 }
 
+func (l *link) connect(ctx context.Context, p purpose) (err error) {
+	t := l.request.target
+	// sshd bans an address that keeps hanging up before the login, as we would throughout an outage of Vault.
+	if t.lacksCredential.Load() {
+		if err := l.obtain(ctx, p); err != nil {
+			return err
+		}
+	}
+	if l.socket, err = new(net.Dialer).DialContext(ctx, "tcp", t.endpoint.String()); err != nil {
+		return fmt.Errorf("cannot connect to %s: %s", t.endpoint, trust.WithoutAddress(err))
+	}
+	// The library takes no context, and waits for ever on a silent peer.
+	stop := context.AfterFunc(ctx, func() { l.socket.Close() })
+	if err = l.logIn(ctx, p); err == nil {
+		err = l.openSession(ctx)
+	}
+	if !stop() && err == nil {
+		err = l.failure(ctx, "the opening of a session", ctx.Err())
+	}
+	return err
+}
+
+func (l *link) obtain(ctx context.Context, p purpose) (err error) {
+	t := l.request.target
+	l.credential, err = t.obtain(ctx, p, &l.leases)
+	t.lacksCredential.Store(err != nil)
+	return err
+}
+
+// transport has the algorithms that the library calls secure, less SHA-1.
+func transport() ssh.Config {
+	secure := ssh.SupportedAlgorithms()
+	macs := slices.DeleteFunc(secure.MACs, func(name string) bool { return name == ssh.HMACSHA1 })
+	return ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: macs}
+}
+
 func (l *link) logIn(ctx context.Context, p purpose) error {
 	t := l.request.target
 	var trusted atomic.Bool
+	var keyAsked bool
 	var noCredential error
-	secure := ssh.SupportedAlgorithms()
 	conn, channels, requests, err := ssh.NewClientConn(l.socket, t.endpoint.String(), &ssh.ClientConfig{
-		Config:            ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs},
+		Config:            transport(),
 		ClientVersion:     "SSH-2.0-Countersign",
 		User:              t.user,
 		HostKeyAlgorithms: t.pin.algorithms(),
@@ -78,8 +102,8 @@ func (l *link) logIn(ctx context.Context, p purpose) error {
 		},
 		// The library calls this only after the host has proved that it holds its key.
 		Auth: []ssh.AuthMethod{ssh.PublicKeysCallback(func() ([]ssh.Signer, error) {
-			if l.credential == nil && noCredential == nil {
-				l.credential, noCredential = t.obtain(ctx, p, &l.leases)
+			if keyAsked = true; l.credential == nil && noCredential == nil {
+				noCredential = l.obtain(ctx, p)
 			}
 			if noCredential != nil {
 				return nil, noCredential
@@ -94,15 +118,19 @@ func (l *link) logIn(ctx context.Context, p purpose) error {
 		return fmt.Errorf("%s is not the pinned host: %w", t.endpoint, mismatch)
 	case noCredential != nil:
 		return noCredential
+	case !trusted.Load() && ctx.Err() == nil && hungUp(err):
+		return fmt.Errorf("%w; its log says why, and if that is PerSourcePenalties or MaxStartups, wait a minute", l.failure(ctx, "the handshake", err))
 	case !trusted.Load():
 		return l.failure(ctx, "the handshake", err)
-	// The library has no type for this error.
+	// The library has no types for these errors.
+	case strings.Contains(err.Error(), "no common public key signature algorithm"):
+		return fmt.Errorf("%s takes this key with no secure signature; use an Ed25519 key", t.endpoint)
 	case !strings.Contains(err.Error(), "unable to authenticate"):
 		return l.failure(ctx, "the login", err)
-	case l.credential == nil:
+	case !keyAsked:
 		return fmt.Errorf("%s takes no key from %s; set PubkeyAuthentication yes in its sshd_config", t.endpoint, t.user)
 	default:
-		return fmt.Errorf("%s refused the login as %s; %s", t.endpoint, t.user, t.refused(l.credential))
+		return fmt.Errorf("%s refused the login as %s, and its log says why; if that account exists and may log in, %s", t.endpoint, t.user, t.refused(l.credential))
 	}
 	l.conn = conn
 	go ssh.DiscardRequests(requests)
@@ -111,7 +139,7 @@ func (l *link) logIn(ctx context.Context, p purpose) error {
 			_ = channel.Reject(ssh.Prohibited, "")
 		}
 	}()
-	if l.credential == nil {
+	if !keyAsked {
 		return fmt.Errorf("%s lets %s in without a key, so an agent needs no approval to use it; make it ask for one", t.endpoint, t.user)
 	}
 	return nil
@@ -141,13 +169,19 @@ func (l *link) failure(ctx context.Context, phase string, err error) error {
 		what = "offered no secure algorithm for " + negotiation.What + " in"
 	case rejected:
 		what = "refused"
-	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+	case hungUp(err):
 		what = "closed the connection during"
 	}
 	return fmt.Errorf("%s %s %s", l.request.target.endpoint, what, phase)
 }
 
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
 func (l *link) Release() {
-	l.socket.Close()
+	if l.socket != nil {
+		l.socket.Close()
+	}
 	l.leases.Release()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
@@ -49,6 +50,8 @@ func newAuthenticator(auth Auth, secrets *secret.Store) (authenticator, error) {
 		return nil, misconfigured("auth", "both sign and key are set", "keep one of them")
 	case auth.Sign.VaultPath() == "":
 		return nil, misconfigured("auth.sign", "only Vault signs", remedy)
+	case path.Base(path.Dir(auth.Sign.VaultPath())) != "sign":
+		return nil, misconfigured("auth.sign", "not the path at which a role signs", `write "vault:MOUNT/sign/ROLE"; a stored key goes in auth.key`)
 	}
 	return &certifier{auth.Sign, secrets}, nil
 }
@@ -70,7 +73,10 @@ const keyField = "auth.key"
 func (k *staticKey) reference() string { return "key " + k.ref.String() }
 
 func (k *staticKey) Secrets() []protocol.SecretUse {
-	return []protocol.SecretUse{{Field: "ssh." + keyField, Ref: k.ref}}
+	return []protocol.SecretUse{{Field: "ssh." + keyField, Ref: k.ref, Check: func(file string) error {
+		_, err := parseKey(file)
+		return err
+	}}}
 }
 
 func (k *staticKey) AsksElsewhere() bool { return k.source.AsksElsewhere() }
@@ -93,18 +99,36 @@ func (k *staticKey) obtain(ctx context.Context, _ purpose, leases *secret.Leases
 	if last := k.last.Load(); last != nil && last.file == file {
 		return &last.credential, nil
 	}
-	key, err := ssh.ParseRawPrivateKey([]byte(file))
-	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
-		return nil, fmt.Errorf("secret %s is a key with a passphrase", k.source)
+	parsed, err := parseKey(file)
+	if err != nil {
+		// Whoever sees the error may mend the secret at once.
+		k.source.Forget()
+		return nil, fmt.Errorf("secret %s: %w", k.source, err)
 	}
-	signer, unusable := ssh.NewSignerFromKey(key)
-	// The parser's own errors can quote the text.
-	if err != nil || unusable != nil || secretNumbers(key) == nil {
-		return nil, fmt.Errorf("secret %s is not an Ed25519, ECDSA or RSA private key", k.source)
-	}
-	parsed := &parsedKey{credential{signer, newRedactor(file, key)}, file}
 	k.last.Store(parsed)
 	return &parsed.credential, nil
+}
+
+func parseKey(file string) (*parsedKey, error) {
+	key, err := ssh.ParseRawPrivateKey([]byte(file))
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
+		return nil, errors.New("it is a key with a passphrase")
+	}
+	signer, unusable := signerWithoutSHA1(key)
+	// The parser's own errors can quote the text.
+	if err != nil || unusable != nil || secretNumbers(key) == nil {
+		return nil, errors.New("it is not an Ed25519, ECDSA or RSA private key")
+	}
+	return &parsedKey{credential{signer, newRedactor(file, key)}, file}, nil
+}
+
+// signerWithoutSHA1 leaves out what the library falls back to for RSA.
+func signerWithoutSHA1(key any) (ssh.Signer, error) {
+	signer, err := ssh.NewSignerFromKey(key)
+	if rsa, ok := signer.(ssh.AlgorithmSigner); ok && signer.PublicKey().Type() == ssh.KeyAlgoRSA {
+		return ssh.NewSignerWithAlgorithms(rsa, []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256})
+	}
+	return signer, err
 }
 
 // refused forgets the key, which may have been rotated.

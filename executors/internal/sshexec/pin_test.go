@@ -97,6 +97,7 @@ func TestFaultsInAConfig(t *testing.T) {
 		"ssh.auth: no way to log in":          func(c *Config) { c.Auth = Auth{} },
 		"ssh.auth: both":                      func(c *Config) { c.Auth.Sign = ref(sshtest.Sign) },
 		"ssh.auth.sign: only Vault signs":     func(c *Config) { c.Auth = Auth{Sign: c.Auth.Key} },
+		"ssh.auth.sign: not the path":         func(c *Config) { c.Auth = Auth{Sign: ref("vault:ssh/roles/agent")} },
 		"is not an Ed25519, ECDSA or RSA":     func(c *Config) { c.Auth.Key = inFile(t, key.Public) },
 	} {
 		c := Config{Address: "[::1]:2222", User: "deploy", HostKeys: []string{key.Public}, Auth: Auth{Key: inFile(t, key.Private)}}

@@ -30,7 +30,9 @@ func newRedactor(file string, key crypto.PrivateKey) *redactor {
 	r := &redactor{whole: scrub.New(file), pieces: map[[window]byte]struct{}{}}
 	for _, number := range secretNumbers(key) {
 		r.addBase64(number)
-		r.add(hex.EncodeToString(number))
+		digits := hex.EncodeToString(number)
+		r.add(digits)
+		r.add(strings.ToUpper(digits))
 	}
 	// The file in base64 once more, as in a Kubernetes Secret.
 	_, body, _ := strings.Cut(file, "\n")

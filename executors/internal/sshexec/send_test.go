@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -109,6 +110,9 @@ func TestNoFormOfAKeySurvives(t *testing.T) {
 					}
 				}
 			}
+		}
+		for _, format := range []string{"%x", "%X", "% X"} {
+			equal(t, "a number as "+format, string(r.redact(fmt.Appendf(nil, format, secretNumbers(key.Raw)[0]))), scrub.Marker)
 		}
 		twice := wrap(base64.StdEncoding.EncodeToString([]byte(key.Private)), 76, "\n")
 		equal(t, "only the armour is left of the file in base64", len(r.redact([]byte(twice))) < 120, true)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,7 +24,11 @@ type peer struct {
 }
 
 func (p *peer) client() client {
-	key := sshtest.NewKey(p.t, ssh.KeyAlgoED25519)
+	keyType := ssh.KeyAlgoED25519
+	if strings.HasSuffix(p.how, "RSA") {
+		keyType = ssh.KeyAlgoRSA
+	}
+	key := sshtest.NewKey(p.t, keyType)
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	p.t.Cleanup(func() { listener.Close() })
 	go func() {
@@ -47,6 +52,12 @@ func (p *peer) serve(socket net.Conn, hostKey ssh.Signer) {
 		p.stallAt("login")
 		return nil, nil
 	}}
+	switch p.how {
+	case "offer only a SHA-1 MAC":
+		config.Ciphers, config.MACs = []string{ssh.CipherAES128CTR}, []string{ssh.HMACSHA1}
+	case "take only SHA-1 for RSA":
+		config.PublicKeyAuthAlgorithms = []string{ssh.KeyAlgoRSA}
+	}
 	config.AddHostKey(hostKey)
 	_, channels, global, err := ssh.NewServerConn(socket, config)
 	if err != nil {
@@ -99,6 +110,8 @@ func TestPeersThatMisbehave(t *testing.T) {
 		"stall at session":         {protocol.ErrNotSent, "did not answer in time during the opening of a session", true},
 		"refuse the session":       {protocol.ErrNotSent, "refused the opening of a session", false},
 		"ask for no key":           {protocol.ErrNotSent, "without a key", false},
+		"offer only a SHA-1 MAC":   {protocol.ErrNotSent, "no secure algorithm", false},
+		"take only SHA-1 for RSA":  {protocol.ErrNotSent, "no secure signature", false},
 		"stall at exec":            {protocol.ErrUnknown, "may still be running", true},
 		"stall at run":             {protocol.ErrUnknown, "may still be running", true},
 		"refuse the command":       {protocol.ErrUnknown, "refused the command", false},

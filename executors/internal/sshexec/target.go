@@ -6,6 +6,7 @@
 package sshexec
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -24,6 +25,8 @@ type target struct {
 	pin      *pin
 	limits   protocol.Limits
 	timeout  time.Duration
+	// lacksCredential is set while the last try to obtain one has failed.
+	lacksCredential atomic.Bool
 }
 
 // New checks c. The error is a [*protocol.ConfigError].

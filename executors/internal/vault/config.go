@@ -45,7 +45,10 @@ type Kubernetes struct {
 	Mount string
 }
 
-const podToken = "file:/var/run/secrets/kubernetes.io/serviceaccount/token"
+const (
+	podToken    = "file:/var/run/secrets/kubernetes.io/serviceaccount/token"
+	secretIDKey = "secret_id"
+)
 
 func misconfigured(field, problem, remedy string) error {
 	return &protocol.ConfigError{Field: field, Problem: problem, Remedy: remedy}
@@ -92,7 +95,7 @@ func (a Auth) method() (m method, err error) {
 	}
 	if r := a.AppRole; r != nil {
 		name, mount = "approle", r.Mount
-		m = method{proof: r.SecretID, role: r.RoleID, roleKey: "role_id", proofKey: "secret_id"}
+		m = method{proof: r.SecretID, role: r.RoleID, roleKey: "role_id", proofKey: secretIDKey}
 		ways++
 	}
 	if k := a.Kubernetes; k != nil {

@@ -71,9 +71,12 @@ func (c *Client) examineLogin(ctx context.Context) Check {
 func (c *Client) examine(ctx context.Context, use protocol.SecretUse) (_ *mount, found string, err error) {
 	path := use.Ref.VaultPath()
 	if use.Signs {
-		return nil, "may be asked to sign; the role's own limits show at the first action", c.may(ctx, "update", path)
+		if err = c.checkSigner(ctx, path); err == nil {
+			err = c.may(ctx, "update", path)
+		}
+		return nil, "may be asked to sign; the host was not contacted, so its key, the user and the role's own limits show at the first action", err
 	}
-	m, err := c.mountOf(ctx, path)
+	m, err := c.mountOf(ctx, "read", path)
 	if err != nil {
 		return nil, "", err
 	}
@@ -84,9 +87,13 @@ func (c *Client) examine(ctx context.Context, use protocol.SecretUse) (_ *mount,
 		return &m, "may be leased from the " + m.Type + " engine and revoked; its role and field show at the first action", err
 	}
 	secret, err := c.Read(ctx, path, 0)
-	if err == nil {
-		secret.Lease.Revoke()
-		_, err = secret.Field(use.Ref.Field())
+	if err != nil {
+		return &m, "", err
+	}
+	secret.Lease.Revoke()
+	value, err := secret.Field(use.Ref.Field())
+	if err == nil && use.Check != nil {
+		err = use.Check(value)
 	}
 	return &m, "is readable", err
 }
@@ -99,7 +106,7 @@ func (c *Client) may(ctx context.Context, capability, path string) error {
 	})
 	switch has := a.Data["capabilities"]; {
 	case refusalIn(err).forbidden():
-		return errForbidden("update", capabilitiesSelf)
+		return fmt.Errorf(`it cannot be checked without "update" on %s; add that to the token's policy`, capabilitiesSelf)
 	case err == nil && !slices.Contains(has, capability) && !slices.Contains(has, "root"):
 		return errForbidden(capability, path)
 	}

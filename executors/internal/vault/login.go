@@ -9,48 +9,73 @@ import (
 	"unicode"
 )
 
-// refusalStands spares Vault a login for every action while the proof is wrong.
-const refusalStands = 2 * time.Second
+const (
+	// refusalStands spares Vault a login for every action while the proof is wrong.
+	refusalStands = 2 * time.Second
+	// By default, five wrong secret ids in a row lock an AppRole for lockout, for
+	// every replica and for the right secret id too. Vault forgets them after as long.
+	lockout = 15 * time.Minute
+	// secretIDTries is more than one, since a standby may not have a new secret id yet.
+	secretIDTries = 2
+)
 
+// A refusedLogin is the last proof that Vault turned down.
 type refusedLogin struct {
 	proof string
 	until time.Time
 	err   error
+	// strikes counts the refusals of this proof that lead toward a lockout.
+	strikes int
 }
 
-// A loginError is kept apart from a refusal of the call that needed the login.
-type loginError struct {
-	text  string
-	final bool
-}
-
-func (e *loginError) Error() string { return e.text }
-
+// login's error holds no refusal, which would pass for that of the call that needed the login.
 func (c *Client) login(ctx context.Context) (*token, error) {
 	proof, err := c.method.proof.Read()
 	if err != nil {
-		return nil, &loginError{text: "cannot log in to Vault: " + err.Error()}
+		return nil, fmt.Errorf("cannot log in to Vault: %w", err)
 	}
-	if last := c.session.refused; last.proof == proof && time.Now().Before(last.until) {
+	last := &c.session.refused
+	if last.proof != proof {
+		*last = refusedLogin{proof: proof}
+	}
+	if time.Now().Before(last.until) {
 		return nil, last.err
 	}
-	present, remedy := c.exchange, "check the role and "+c.method.proof.String()+" against "+c.method.path
+	present := c.exchange
 	if c.method.path == "" {
-		present, remedy = c.lookUp, "put a live token in "+c.method.proof.String()
+		present = c.lookUp
 	}
 	t, err := present(ctx, proof)
 	if err == nil {
+		*last = refusedLogin{}
 		return t, nil
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {
-		r.hide(proof)
+		if r.hide(proof); r.final() {
+			last.note(c.method, r)
+			return nil, last.err
+		}
 	}
-	if !refusalIn(err).final() {
-		return nil, &loginError{text: err.Error()}
+	return nil, errors.New(err.Error())
+}
+
+func (l *refusedLogin) note(m method, r *refusal) {
+	stands, remedy := refusalStands, fmt.Sprintf("check the role and %s against %s", m.proof, m.path)
+	switch {
+	case m.path == "" && m.proof.Path() == "":
+		remedy = "restart with a live token in " + m.proof.String() + ", or keep it in a file, which is read again"
+	case m.path == "":
+		remedy = "put a live token in " + m.proof.String()
+	case m.proofKey != secretIDKey:
+	case r.forbidden():
+		remedy += `, and "vault read sys/locked-users" for a lockout after failed logins`
+	case strings.Contains(strings.ToLower(r.said), "secret id"):
+		if l.strikes++; l.strikes >= secretIDTries {
+			stands = lockout + time.Minute
+			remedy += "; so that Vault does not lock the role, only another secret id is tried for now"
+		}
 	}
-	err = &loginError{fmt.Sprintf("cannot log in: %v; %s", err, remedy), true}
-	c.session.refused = refusedLogin{proof, time.Now().Add(refusalStands), err}
-	return nil, err
+	l.until, l.err = time.Now().Add(stands), fmt.Errorf("cannot log in: %s; %s", r.Error(), remedy)
 }
 
 // exchange logs in with AppRole or Kubernetes.

@@ -29,7 +29,8 @@ func (m mount) apiPath(path string) string {
 }
 
 // mountOf asks as Vault's own CLI does, which needs only some right inside the mount.
-func (c *Client) mountOf(ctx context.Context, path string) (mount, error) {
+// A refusal is worded as a lack of capability on path.
+func (c *Client) mountOf(ctx context.Context, capability, path string) (mount, error) {
 	if known, ok := c.mounts.Load(path); ok {
 		return known.(mount), nil
 	}
@@ -39,7 +40,7 @@ func (c *Client) mountOf(ctx context.Context, path string) (mount, error) {
 		return err
 	})
 	if refusalIn(err).forbidden() {
-		return mount{}, errForbidden("read", path)
+		return mount{}, errForbidden(capability, path)
 	}
 	if err != nil {
 		return mount{}, err

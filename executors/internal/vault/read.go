@@ -69,19 +69,18 @@ func newSecret(all fields) *Secret {
 // life, and the caller revokes its lease.
 func (c *Client) Read(ctx context.Context, path string, life time.Duration) (*Secret, error) {
 	_, remembered := c.mounts.Load(path)
-	m, err := c.mountOf(ctx, path)
+	m, err := c.mountOf(ctx, "read", path)
 	if err != nil {
 		return nil, err
 	}
-	if m.stored() {
-		life = 0
-	} else {
+	var tokenLife time.Duration
+	if !m.stored() {
 		// A read that is abandoned could leave a lease that nobody knows of.
-		ctx = context.WithoutCancel(ctx)
+		ctx, tokenLife = context.WithoutCancel(ctx), life
 	}
 	var a answer[fields]
 	var lease *Lease
-	err = c.withToken(ctx, life, func(ctx context.Context, t *token) (err error) {
+	err = c.withToken(ctx, tokenLife, func(ctx context.Context, t *token) (err error) {
 		if a, err = get[fields](ctx, c, t.value, m.apiPath(path)); a.LeaseID != "" {
 			t.users.Add(1)
 			lease = &Lease{c, t, a.LeaseID, path}
@@ -92,7 +91,7 @@ func (c *Client) Read(ctx context.Context, path string, life time.Duration) (*Se
 		// The engine may have been moved, or upgraded to KV version 2.
 		c.mounts.Delete(path)
 		if remembered {
-			if now, err := c.mountOf(ctx, path); err == nil && now != m {
+			if now, err := c.mountOf(ctx, "read", path); err == nil && now != m {
 				return c.Read(ctx, path, life)
 			}
 		}

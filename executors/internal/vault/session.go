@@ -2,7 +2,6 @@ package vault
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -27,16 +26,17 @@ type session struct {
 	lastDoubt time.Time
 }
 
-// Start keeps a configured token alive from now on, since it could not be
-// replaced if it lapsed while no action came. A login can wait until it is needed.
+// Start keeps a configured token alive from now on, and any that takes its place
+// in the file, since it could not be replaced if it lapsed while no action came.
+// A login can wait until it is needed.
 func (c *Client) Start() {
 	if c.method.path != "" {
 		return
 	}
 	go retry(c.open, func(ctx context.Context) bool {
-		err := c.withToken(ctx, 0, func(context.Context, *token) error { return nil })
-		failure, _ := errors.AsType[*loginError](err)
-		return err == nil || failure != nil && failure.final
+		// While the token is the same and lives, this asks Vault nothing.
+		_ = c.withToken(ctx, 0, func(context.Context, *token) error { return nil })
+		return false
 	})
 }
 

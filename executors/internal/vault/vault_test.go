@@ -2,8 +2,10 @@ package vault
 
 import (
 	"crypto/ed25519"
+	"errors"
 	"log/slog"
 	"maps"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -92,5 +94,77 @@ func TestAForbiddenPathEarnsAnOldTokenOneLoginWhichMayFail(t *testing.T) {
 	must(c.Read(t.Context(), "secret/ours", 0))
 	if logins := v.Asked("auth/approle/login"); logins != 2 {
 		t.Errorf("%d logins, want 2", logins)
+	}
+}
+
+func TestAWrongSecretIDDoesNotLockTheRole(t *testing.T) {
+	v := vaulttest.Start(t)
+	v.Policy("sidecar", `path "secret/data/ours" { capabilities = ["read"] }`)
+	v.Put("secret/ours", vaulttest.Data{"key": "value"})
+	c := newClient(t, v, nil)
+	right := os.Getenv("SECRET_ID")
+	t.Setenv("SECRET_ID", "expired")
+	for range 10 {
+		if _, err := c.Read(t.Context(), "secret/ours", 0); err == nil || !strings.Contains(err.Error(), "cannot log in") {
+			t.Errorf("got %v", err)
+		}
+		c.session.refused.until = c.session.refused.until.Add(-time.Minute)
+	}
+	t.Setenv("SECRET_ID", right)
+	if _, err := c.Read(t.Context(), "secret/ours", 0); err != nil {
+		t.Errorf("the right secret id got %v", err)
+	}
+}
+
+func TestATokenThatIsReplacedWhileIdleIsRenewed(t *testing.T) {
+	v := vaulttest.Start(t)
+	v.Policy("sidecar", `path "secret/data/ours" { capabilities = ["read"] }`)
+	t.Setenv("TOKEN", v.Token("sidecar", vaulttest.Data{"renewable": false}))
+	c := must(New(Config{Address: v.Address, Auth: Auth{Token: must(secretref.Parse("env:TOKEN", ""))}}, slog.New(slog.DiscardHandler)))
+	t.Cleanup(c.Close)
+	await := func(path string) {
+		for deadline := time.Now().Add(time.Minute); v.Asked(path) == 0; time.Sleep(20 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("gave up waiting for %s", path)
+			}
+		}
+	}
+	c.Start()
+	await(lookUpSelf)
+	t.Setenv("TOKEN", v.Token("sidecar", vaulttest.Data{"period": "8s"}))
+	await(renewSelf)
+}
+
+func TestATokenLastsForALeaseFromAnEngineThatReplacedKV(t *testing.T) {
+	v := vaulttest.Start(t)
+	e := v.Dynamic("mq")
+	v.Policy("sidecar", `path "mq/*" { capabilities = ["read"] }`)
+	c := newClient(t, v, vaulttest.Data{"token_ttl": "1m", "token_max_ttl": "24h"})
+	before := mount{Path: "mq/", Type: "kv"}
+	before.Options.Version = "2"
+	c.mounts.Store(e.Path, before)
+	if lease := must(c.Read(t.Context(), e.Path, time.Hour)).Lease; !lease.token.lasts(time.Hour) {
+		t.Errorf("the token ends at %s", lease.token.expires)
+	}
+}
+
+func TestNothingButAnSSHEngineIsAskedToSign(t *testing.T) {
+	v := vaulttest.Start(t)
+	v.Mount("kv", "kv")
+	v.Put("kv/sign/web", vaulttest.Data{"key": "value"})
+	v.Policy("sidecar", `path "kv/*" { capabilities = ["read", "update"] }`)
+	c := newClient(t, v, nil)
+	_, err := c.SignSSH(t.Context(), "kv/sign/web", SignRequest{})
+	checks := c.Examine(t.Context(), []protocol.SecretUse{
+		{Ref: must(secretref.ParseCredential("vault:kv/sign/web", "")), Signs: true},
+		{Ref: must(secretref.ParseCredential("vault:kv/sign/web#key", "")), Check: func(string) error { return errors.New("is no key") }},
+	}).References
+	for err, want := range map[error]string{err: "in the kv engine", checks[0].Err: "in the kv engine", checks[1].Err: "is no key"} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if got := v.Read("kv/sign/web"); got["key"] != "value" {
+		t.Errorf("the secret became %v", got)
 	}
 }
