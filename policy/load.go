@@ -92,6 +92,7 @@ func compile(dir string, sources []source) (*Policy, error) {
 		reads:    selectionOf(used.inputRefs),
 		groups:   l.namedGroups(),
 		timeout:  evaluationTimeout,
+		sources:  sources,
 	}, nil
 }
 

@@ -81,6 +81,7 @@ type Policy struct {
 	reads   *selection
 	groups  []namedGroup
 	timeout time.Duration
+	sources []source
 }
 
 // ID returns "sha256:" and the content hash of the modules and data.
