@@ -22,9 +22,6 @@ import (
 )
 
 const (
-	// Format is the version of the archive's lines, and of its cursor.
-	Format = 1
-
 	leaseKey, cursorKey = "archive/lease", "archive/cursor"
 
 	every      = time.Second
@@ -33,8 +30,8 @@ const (
 	mostInPage = 2000
 )
 
-// A Line is one claim in an archive file.
-type Line struct {
+// An oldLine is one claim in an archive file.
+type oldLine struct {
 	Format   int             `json:"v"`
 	Position ledger.Position `json:"position"`
 	Claim    jsontext.Value  `json:"claim"`
@@ -145,7 +142,7 @@ func (a *Archiver) write(entries []ledger.Logged) error {
 		if !claim.IsValid() {
 			claim, _ = jsontext.AppendQuote(nil, entry.Value)
 		}
-		line, err := json.Marshal(&Line{Format, entry.Position, claim})
+		line, err := json.Marshal(&oldLine{Format, entry.Position, claim})
 		if err != nil {
 			return err
 		}

@@ -59,7 +59,7 @@ func TestEveryClaimIsArchivedInOrderAndTheLedgerStaysSmall(t *testing.T) {
 	for _, file := range files {
 		text, _ := os.ReadFile(file)
 		for encoded := range bytes.Lines(text) {
-			var line Line
+			var line oldLine
 			if err := json.Unmarshal(encoded, &line); err != nil || string(line.Claim) != fmt.Sprint(count) {
 				t.Fatalf("line %d is %s (%v)", count, encoded, err)
 			}
