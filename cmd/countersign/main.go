@@ -42,6 +42,10 @@ type commands struct {
 	Show    showCmd    `cmd:"" group:"For people" help:"Show an action's card, history and result."`
 	Approve approveCmd `cmd:"" group:"For people" help:"Approve an action."`
 	Deny    denyCmd    `cmd:"" group:"For people" help:"Deny an action."`
+
+	Pause  pauseCmd  `cmd:"" group:"In an emergency" help:"Stop an agent, a target or everything."`
+	Resume resumeCmd `cmd:"" group:"In an emergency" help:"End a pause."`
+	Pauses pausesCmd `cmd:"" group:"In an emergency" help:"List the pauses in force."`
 }
 
 type idArg struct {

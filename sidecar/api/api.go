@@ -59,6 +59,9 @@ func (a *API) AgentMux() *http.ServeMux {
 // AdminMux returns the routes of the admin listener.
 func (a *API) AdminMux() *http.ServeMux {
 	s := a.newSide(a.People, a.Agents, "a person's", "That is an agent's token, which never reviews or votes: use it on the agents' listener.")
+	s.route("GET /v1/pauses", a.pauses)
+	s.route("POST /v1/pauses", a.changePauses(a.Desk.Pause))
+	s.route("POST /v1/pauses/resume", a.changePauses(a.Desk.Resume))
 	s.route("GET /v1/actions", a.list)
 	s.route("GET /v1/actions/{id}", a.review)
 	s.route("POST /v1/actions/{id}/votes", a.vote)

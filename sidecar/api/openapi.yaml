@@ -186,6 +186,31 @@ paths:
             application/x-pem-file:
               schema: {type: string}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/pauses:
+    get:
+      tags: [admin]
+      operationId: pauses
+      summary: List the pauses in force
+      responses:
+        "200": {$ref: "#/components/responses/Pauses"}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      tags: [admin]
+      operationId: pause
+      summary: Stop an agent, a target or, with neither named, everything (operators)
+      requestBody: {$ref: "#/components/requestBodies/Pause"}
+      responses:
+        "200": {$ref: "#/components/responses/Pauses"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/pauses/resume:
+    post:
+      tags: [admin]
+      operationId: resume
+      summary: End the pause with exactly this agent and target (operators)
+      requestBody: {$ref: "#/components/requestBodies/Pause"}
+      responses:
+        "200": {$ref: "#/components/responses/Pauses"}
+        default: {$ref: "#/components/responses/Problem"}
   /healthz:
     get:
       tags: [status]
@@ -234,6 +259,11 @@ components:
       description: How long to wait for people, such as `25s`. More than the sidecar's `times.max_wait` counts as that.
       schema: {type: string}
   requestBodies:
+    Pause:
+      required: true
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Pause"}
     Proposal:
       required: true
       content:
@@ -250,6 +280,16 @@ components:
               reason: {type: string, maxLength: 2000, description: Shown to approvers as unverified. Policy never sees it.}
               run: {$ref: "#/components/schemas/Run"}
   responses:
+    Pauses:
+      description: The pauses in force.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [pauses]
+            properties:
+              pauses: {type: array, items: {$ref: "#/components/schemas/Pause"}}
     Over:
       description: The action is over; `state` says how it ended.
       content:
@@ -281,6 +321,16 @@ components:
               policy_id: {type: string}
               policy_error: {type: string, description: Set while the policy on disk does not load. A person's token gets the details.}
   schemas:
+    Pause:
+      type: object
+      additionalProperties: false
+      properties:
+        agent: {type: string}
+        target: {type: string}
+        deployment: {type: string, description: By default every deployment that the instance serves.}
+        reason: {type: string, maxLength: 2000}
+        by: {type: string, description: Set by the sidecar.}
+        at: {$ref: "#/components/schemas/Time"}
     Digest: {type: string, pattern: "^sha256:[0-9a-f]{64}$"}
     Time: {type: string, format: date-time}
     Run: {type: string, enum: [on_approval, on_request], default: on_approval}
@@ -488,6 +538,7 @@ components:
             - digest_mismatch
             - already_voted
             - too_many_open
+            - paused
             - unavailable
             - internal
         detail: {type: string}

@@ -84,6 +84,8 @@ type Gate struct {
 	reviewDue chan struct{}
 	// incarnation is the ledger's, as last seen.
 	incarnation atomic.Pointer[string]
+	// pauses are as last read.
+	pauses atomic.Pointer[pauses]
 	// blindUntil is the time before which a missing heartbeat proves nothing.
 	blindUntil atomic.Int64
 
@@ -121,6 +123,7 @@ func New(o Options) *Gate {
 		g.policy.Store(r.Policy)
 		g.boundary.OnToolsChanged(g.reviewWaiting)
 	}
+	g.pauses.Store(&pauses{})
 	g.background.init()
 	return g
 }
@@ -145,6 +148,7 @@ func (g *Gate) Start(ctx context.Context) error {
 	}
 	g.background.spawn(g.sweep)
 	g.background.spawn(g.keepReviewing)
+	g.background.spawn(g.followPauses)
 	if g.messenger != nil {
 		g.background.spawn(g.deliverCards)
 	}

@@ -126,14 +126,22 @@ func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wi
 	}
 	d := g.judge(ctx, p.actor, p.TaskID, p.request)
 	g.doubting.wait(p.intent)
-	past := noHistory(p.intent)
-	if !firstTry || p.key != "" || d.decision.Verdict != policy.Allow || len(p.request.Doubts()) > 0 || p.request.AsksElsewhere() {
+	past, inForce := noHistory(p.intent), g.pauses.Load()
+	if inForce.stopping(p.actor, p.Target) != nil || !firstTry || p.key != "" || d.decision.Verdict != policy.Allow || len(p.request.Doubts()) > 0 || p.request.AsksElsewhere() {
 		if past, err = g.readHistory(ctx, p); err != nil {
 			return nil, "", err
 		}
 		if past.earlier != nil {
 			return past.earlier, past.repeat, nil
 		}
+	}
+	if past.read {
+		if inForce, err = g.readPauses(ctx); err != nil {
+			return nil, "", err
+		}
+	}
+	if why := inForce.stopping(p.actor, p.Target); why != nil {
+		return nil, "", refusePaused(why)
 	}
 	if err := p.request.Down(); err != nil {
 		return nil, "", err

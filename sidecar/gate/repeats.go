@@ -142,6 +142,8 @@ func (g *Gate) handOver(ctx context.Context, h *held) {
 // creates the action is guarded by it, so a proposal may assume that there is
 // none and let the ledger object.
 type history struct {
+	// read is false for a history that is only assumed.
+	read       bool
 	intent     *heldIntent
 	keyVersion ledger.Version
 	// flight is another replica's marker on the intent, which may be replaced.
@@ -156,7 +158,7 @@ func noHistory(intent string) *history {
 }
 
 func (g *Gate) readHistory(ctx context.Context, p *proposal) (*history, error) {
-	past := &history{}
+	past := &history{read: true}
 	if err := g.findByKey(ctx, p, past); err != nil || past.earlier != nil {
 		return past, err
 	}

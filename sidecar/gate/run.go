@@ -60,7 +60,15 @@ func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, p *propo
 // runApproved tries once to run an action that people approved. It returns the
 // record only if this try consumed the approval.
 func (g *Gate) runApproved(ctx context.Context, h *held, p *proposal) (*held, error) {
-	request, err := g.restore(ctx, h)
+	// Before connecting, so that a paused action fetches no credential.
+	inForce, err := g.readPauses(ctx)
+	if err == nil {
+		err = inForce.stopping(h.Proposal.Actor, h.action.Target.Name)
+	}
+	var request *executors.Request
+	if err == nil {
+		request, err = g.restore(ctx, h)
+	}
 	if err == nil {
 		var ran *held
 		if ran, err = g.send(ctx, h, h.Envelope, request, p, func(*change) {}); ran != nil {
@@ -130,7 +138,12 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 		if claims.PolicyID != g.PolicyID() {
 			return sendBy, errOvertaken
 		}
+		inForce := g.pauses.Load()
+		if inForce.stopping(h.Proposal.Actor, h.action.Target.Name) != nil {
+			return sendBy, errOvertaken
+		}
 		c := g.begin(h)
+		c.batch.Require(pausesKey, inForce.version)
 		sendBy = c.now.Add(sendWindow).Time()
 		if err := c.Consume(c.now, owner, envelope.At(sendBy).Add(request.Timeout()+reportGrace)); err != nil {
 			return sendBy, err

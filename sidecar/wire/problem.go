@@ -29,6 +29,7 @@ const (
 	DigestMismatch      Code = "digest_mismatch"
 	AlreadyVoted        Code = "already_voted"
 	TooManyOpen         Code = "too_many_open"
+	Paused              Code = "paused"
 	Unavailable         Code = "unavailable"
 	Internal            Code = "internal"
 )
@@ -50,6 +51,8 @@ func (c Code) Status() int {
 		return http.StatusConflict
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge
+	case Paused:
+		return http.StatusLocked
 	case TooManyOpen:
 		return http.StatusTooManyRequests
 	case Unavailable:
@@ -64,6 +67,8 @@ func (c Code) RetryAfter() int {
 	switch c {
 	case Unavailable:
 		return 1
+	case Paused:
+		return http.StatusLocked
 	case TooManyOpen:
 		return 30
 	default:

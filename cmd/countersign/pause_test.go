@@ -1,0 +1,20 @@
+package main
+
+import "testing"
+
+func TestPauseAndResume(t *testing.T) {
+	s := sampleSite(t)
+	s.serve()
+	id := s.hold(largeRefund).ID
+	contains(t, s.run(exitRefused, "pause", "--agent", "").stderr, "--all")
+	contains(t, s.run(exitRefused, "pause", "--target", "paymnets").stderr, `did you mean "payments"`)
+	contains(t, s.run(exitOK, "pause", "--target", "payments", "--reason", "a drill").stdout, "target payments, by dana", "a drill")
+	contains(t, s.run(exitRefused, "propose", "payments", "GET", "/v1/balance").stderr, "dana has paused target payments: a drill")
+	s.run(exitOK, "approve", id)
+	s.received()
+
+	contains(t, s.run(exitRefused, "resume", "--all").stderr, "there is no pause of everything")
+	contains(t, s.run(exitOK, "resume", "--target", "payments").stdout, "Nothing is paused")
+	s.run(exitOK, "wait", id)
+	s.received(largeRefund)
+}
