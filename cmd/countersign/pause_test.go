@@ -10,8 +10,7 @@ func TestPauseAndResume(t *testing.T) {
 	contains(t, s.run(exitRefused, "pause", "--target", "paymnets").stderr, `did you mean "payments"`)
 	contains(t, s.run(exitOK, "pause", "--target", "payments", "--reason", "a drill").stdout, "target payments, by dana", "a drill")
 	contains(t, s.run(exitRefused, "propose", "payments", "GET", "/v1/balance").stderr, "dana has paused target payments: a drill")
-	s.run(exitOK, "approve", id)
-	s.received()
+	contains(t, s.run(exitOK, "approve", id).stdout, "dana has paused")
 
 	contains(t, s.run(exitRefused, "resume", "--all").stderr, "there is no pause of everything")
 	contains(t, s.run(exitOK, "resume", "--target", "payments").stdout, "Nothing is paused")
