@@ -157,6 +157,9 @@ func (s *Sidecar) openDoors(keys *envelope.Keyring, key ed25519.PrivateKey) (err
 	}
 	s.agents.server.RegisterOnShutdown(endStreams)
 	admin := doors.AdminMux()
+	if err := s.routeConsole(admin, doors.People, key); err != nil {
+		return err
+	}
 	if c.Slack != nil && c.Slack.SigningSecret.Reveal() != "" {
 		admin.Handle("POST /slack/interactions", s.slack)
 	}

@@ -38,7 +38,7 @@ func keyring(c *config.Config, key ed25519.PrivateKey) *envelope.Keyring {
 // another key to approve. Whoever steals its own key then cannot approve with it.
 func leavesApprovingToOthers(c *config.Config) bool {
 	for _, person := range c.People {
-		if person.Token.Reveal() != "" {
+		if c.SignsIn(person) {
 			return false
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/countersign-dev/countersign/approvers/slack"
 	"github.com/countersign-dev/countersign/sidecar/config"
+	"github.com/countersign-dev/countersign/sidecar/console"
 	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
@@ -26,6 +27,7 @@ type Sidecar struct {
 	options       gate.Options
 	desk          *gate.Desk
 	gate          *gate.Gate
+	console       *console.Console
 	agents, admin *listener
 	closers       []func() error
 }
@@ -73,7 +75,7 @@ func (s *Sidecar) Run(ctx context.Context) (err error) {
 		<-ctx.Done()
 		return s.drain()
 	})
-	s.log.Info("ready", "name", s.config.Name, "agents", s.agents.address().String(), "admin", s.admin.address().String(), "policy", s.gate.PolicyID())
+	s.log.Info("ready", "name", s.config.Name, "agents", s.agents.address().String(), "admin", s.admin.address().String(), "console", s.consoleURL(), "policy", s.gate.PolicyID())
 	return group.Wait()
 }
 

@@ -15,6 +15,9 @@ func newSlack(c *config.Config, desk approvers.Desk, log *slog.Logger) *slack.Ap
 		APIURL: c.Slack.APIURL, RetryFor: c.Slack.RetryFor,
 		People: make(map[string]string), Groups: make(map[string]slack.Group),
 	}
+	if c.PublicURL != "" {
+		settings.ActionURL = c.PublicURL + config.ConsolePath + "actions/"
+	}
 	for name, person := range c.People {
 		if person.Slack != "" {
 			settings.People[name] = person.Slack

@@ -35,6 +35,8 @@ type Config struct {
 	BotToken, AppToken, SigningSecret string
 	// APIURL is where the Web API is; "" means https://slack.com/api/.
 	APIURL string
+	// ActionURL, followed by an id, is an action's page in the console. "" means no link.
+	ActionURL string
 	// People maps a person's name to their Slack user id.
 	People map[string]string
 	Groups map[string]Group

@@ -2,6 +2,7 @@ package slack
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -51,7 +52,7 @@ func (a *App) drawCard(card *approvers.Card, l layout, channel string) message {
 		}
 		return lines
 	}
-	closing := take(progress(card), deadline(card), a.onCall(card, channel))
+	closing := take(progress(card), deadline(card), a.onCall(card, channel), a.consoleLink(card))
 	status := take(effect(card))
 	status = append(take(plain(icon(card)+" "+clip(card.Status, room/3))), status...)
 	who := take(whoMayApprove(card, room/2)...)
@@ -64,7 +65,7 @@ func (a *App) drawCard(card *approvers.Card, l layout, channel string) message {
 	writeEntries(&facts, l.shown, fact)
 	facts.write(slices.Concat(who, votes, closing, []line{reference(card)})...)
 	writeEntries(&action, l.shown, claim, field)
-	writeDirections(&action, card, l.form)
+	a.writeDirections(&action, card, l.form)
 
 	blocks := []slackapi.Block{top.block(), facts.block()}
 	if len(action.elements) > 0 {
@@ -89,18 +90,27 @@ func reference(card *approvers.Card) line {
 	return labelled("Digest", plain(shownDigest(card)+" · action "+shownID(card)))
 }
 
+func (a *App) consoleLink(card *approvers.Card) line {
+	if a.config.ActionURL == "" {
+		return nil
+	}
+	return line{slackapi.NewRichTextSectionLinkElement(a.config.ActionURL+url.PathEscape(shownID(card)), "Open in the console", nil)}
+}
+
 // identify names an action away from its card.
 func identify(card *approvers.Card) []line {
 	return []line{labelled("Action", plain(clip(card.Headline, longestQuote))), reference(card)}
 }
 
 // writeDirections says where the action can be read, if not here.
-func writeDirections(s *sheet, card *approvers.Card, f form) {
+func (a *App) writeDirections(s *sheet, card *approvers.Card, f form) {
 	show := "countersign show " + shownID(card)
 	switch {
 	case card.Unreadable:
 		s.write(bold("This action cannot be shown, so it cannot be approved."))
 	case f == inMessage:
+	case a.config.ActionURL != "" && (f != inPages || !card.Open):
+		s.write(plain("The action is too long for Slack. The console, linked above, shows all of it and takes votes."))
 	case !card.Open:
 		s.write(plain("The action is too long for this message. To read all of it:"))
 		s.box(show)

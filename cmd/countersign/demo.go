@@ -29,7 +29,7 @@ func (demoTourCmd) Run(ctx context.Context, u *ui) error {
 
 	var ask demo.Ask
 	if isTerminal(os.Stdin) {
-		ask = func(question string) (bool, error) { return u.confirm(ctx, question) }
+		ask = u.confirm
 	}
 	report, err := demo.Run(ctx, u.prose(), ask)
 	switch {

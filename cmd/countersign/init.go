@@ -30,6 +30,7 @@ type initialised struct {
 	PersonToken string     `json:"person_token_file"`
 	PaymentsKey string     `json:"payments_key_file"`
 	Ignore      string     `json:"gitignore"`
+	Console     string     `json:"console,omitempty"`
 	Next        []nextStep `json:"next"`
 }
 
@@ -53,6 +54,7 @@ func (c *initCmd) Run(u *ui) error {
 		Config: in(scaffold.ConfigFile), Policy: in(scaffold.PolicyFolder), Ignore: in(scaffold.IgnoreFile),
 		AgentToken: in(scaffold.TokenFile(c.Agent)), PersonToken: in(scaffold.TokenFile(c.Person)), PaymentsKey: in(scaffold.PaymentsKeyFile),
 	}
+	done.Console = configFlag{done.Config}.consoleURL()
 	done.Next = c.nextSteps(configFlag{done.Config})
 	return u.print(done, done.text())
 }
@@ -92,6 +94,9 @@ func (d *initialised) text() string {
 		for _, command := range step.Commands {
 			fmt.Fprintf(&out, "  %s\n", approvers.VisibleLine(command))
 		}
+	}
+	if d.Console != "" {
+		fmt.Fprintf(&out, "\nOr approve it at %s, signing in with the token in %s.\n", d.Console, approvers.VisibleLine(d.PersonToken))
 	}
 	return out.String()
 }

@@ -40,6 +40,15 @@ func (f configFlag) command(args ...string) string {
 	return commandLine(args...)
 }
 
+// consoleURL returns where the config puts the console, or "".
+func (f configFlag) consoleURL() string {
+	contacts, err := config.Peek(f.path())
+	if err != nil {
+		return ""
+	}
+	return contacts.Console
+}
+
 // reachFlags say where the sidecar is and who calls it.
 type reachFlags struct {
 	configFlag

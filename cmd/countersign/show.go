@@ -32,6 +32,9 @@ func (c *showCmd) Run(ctx context.Context, u *ui) error {
 		text += r.text()
 	}
 	if review.State == record.Pending {
+		if console := c.consoleURL(); console != "" && c.URL == "" {
+			text += "\nIn the console: " + approvers.VisibleLine(console+"actions/"+review.ID) + "\n"
+		}
 		text += fmt.Sprintf("\nTo deny or approve exactly this:\n  %s\n  %s\n",
 			approvers.VisibleLine(p.voteCommand(approvers.Deny, review)), approvers.VisibleLine(p.voteCommand(approvers.Approve, review)))
 	} else {

@@ -24,8 +24,8 @@ import (
 // ErrBroken means that the sidecar did not do what it promises.
 var ErrBroken = errors.New("the demo did not go as promised")
 
-// Ask puts a question to whoever is watching.
-type Ask func(question string) (yes bool, err error)
+// Ask puts a question to whoever is watching, until ctx ends.
+type Ask func(ctx context.Context, question string) (yes bool, err error)
 
 // A Report is how a demo ended.
 type Report struct {
@@ -40,6 +40,8 @@ type tour struct {
 	out   io.Writer
 	ask   Ask
 	steps int
+	// inBrowser is set if the decision was made in the console.
+	inBrowser bool
 	// promised is what the API should have received so far.
 	promised []payments.Request
 
@@ -54,6 +56,9 @@ func Run(ctx context.Context, out io.Writer, ask Ask) (report Report, err error)
 		t := &tour{stage: s, out: out, ask: ask}
 		report.Approved, err = t.play(ctx)
 		report.Received = s.received()
+		if err == nil {
+			t.linger(ctx)
+		}
 		return err
 	})
 	return report, err

@@ -30,6 +30,7 @@ const (
 type stage struct {
 	agent      *client.Agent
 	person     *client.Person
+	invite     func(person, action string) string
 	agentToken string
 	apiURL     string
 	apiKey     string
@@ -60,7 +61,7 @@ func onStage(play func(*stage) error) (err error) {
 		return err
 	}
 	agents, admin := car.Addresses()
-	s := &stage{agentToken: conf.Agents[agentName].Token.Reveal(), apiURL: "http://" + api.Addr().String(), apiKey: key}
+	s := &stage{agentToken: conf.Agents[agentName].Token.Reveal(), apiURL: "http://" + api.Addr().String(), apiKey: key, invite: car.Invite}
 	s.agent = client.NewAgent(agents.String(), s.agentToken)
 	s.person = client.NewPerson(admin.String(), conf.People[personName].Token.Reveal())
 

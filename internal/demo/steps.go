@@ -11,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/internal/demo/payments"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
@@ -123,28 +122,6 @@ func (t *tour) hold(ctx context.Context) (*wire.Review, error) {
 	t.say("Held, and nothing sent. The approver, %s, sees this card:", personName)
 	t.quote(review.Card.Text(time.Local))
 	return review, nil
-}
-
-func (t *tour) decide(ctx context.Context, held *wire.Review) (approved bool, err error) {
-	if t.ask == nil {
-		approved = true
-		t.say("There is no terminal to ask at, so the demo approves as %s.", personName)
-	} else if approved, err = t.ask(fmt.Sprintf("   You are %s. Approve this refund?", personName)); err != nil {
-		return false, err
-	}
-	choice, want := approvers.Deny, record.Denied
-	if approved {
-		choice, want = approvers.Approve, record.Approved
-	}
-	review, err := t.person.Vote(ctx, held.ID, wire.Ballot{Digest: held.Digest, Vote: choice})
-	if err != nil {
-		return false, err
-	}
-	if review.State != want {
-		return false, unexpected("an action that is "+string(want), answer{Action: &review.Action})
-	}
-	t.say("%s", review.Card.Status)
-	return approved, t.checkLog()
 }
 
 func (t *tour) insist(ctx context.Context, id string) error {

@@ -38,6 +38,7 @@ var programs = []program{
 	{name: "fish", conda: "fish", debian: "fish"},
 	{name: "tcsh", conda: "tcsh", debian: "tcsh"},
 	{name: "zsh", conda: "zsh", debian: "zsh"},
+	{name: "chromium", debian: "chromium"},
 	{name: "curl", conda: "curl", debian: "curl"},
 	{name: "git", conda: "git", debian: "git"},
 	{name: "gh", conda: "gh", debian: "gh"},

@@ -25,8 +25,13 @@ type Config struct {
 	Name string
 	// Listen is for agents, Admin for people.
 	Listen, Admin Address
+	// PublicURL is the origin at which browsers reach Admin, or "".
+	PublicURL string
+	Console   Console
 	// Data and Policy are absolute paths.
 	Data, Policy string
+	// Bundle, if set, takes the place of Policy.
+	Bundle *Bundle
 	// Redis is nil for the embedded ledger.
 	Redis *Redis
 	// Replica names this machine among the replicas, or is "" for its host name.
@@ -57,6 +62,8 @@ type Contacts struct {
 	Agents, People map[string]secretref.Ref
 	// SlackGroups is [Config.UsesSlackGroups].
 	SlackGroups bool
+	// Console is [ConsoleURL].
+	Console string
 }
 
 // Load reads the file at path, and the tokens and keys that it refers to.
@@ -72,7 +79,7 @@ func Peek(path string) (*Contacts, error) {
 	if err != nil {
 		return nil, err
 	}
-	contacts := &Contacts{c.Listen, c.Admin, map[string]secretref.Ref{}, map[string]secretref.Ref{}, c.UsesSlackGroups()}
+	contacts := &Contacts{c.Listen, c.Admin, map[string]secretref.Ref{}, map[string]secretref.Ref{}, c.UsesSlackGroups(), ConsoleURL(c.PublicURL, c.Admin)}
 	for name, agent := range c.Agents {
 		contacts.Agents[name] = agent.Token.ref
 	}
@@ -126,8 +133,9 @@ func (p *parser) config(root value) *Config {
 	c := new(Config)
 	c.Name = s.need("name", "name this deployment, such as support-prod").name()
 	c.Listen, c.Admin = readListeners(s.key("listen"), s.key("admin"))
+	c.PublicURL, c.Console = readConsole(s)
 	c.Data = cmp.Or(s.key("data").file(), p.absolute("data"))
-	c.Policy = cmp.Or(s.key("policy").file(), p.absolute("policy"))
+	c.Policy, c.Bundle = readPolicy(s.key("policy"))
 	c.Redis, c.Replica = readLedger(s.key("ledger")), s.key("replica").name()
 	c.Audit = readAudit(s.key("audit"), c.Redis != nil)
 	if c.Redis != nil {

@@ -20,10 +20,12 @@ type Agent struct {
 
 // A Person reviews actions and votes on them.
 type Person struct {
-	// Token is zero for someone who votes only in Slack.
+	// Token is zero for someone who votes only in Slack or signs in by OIDC.
 	Token Secret
 	// Slack is their member id, or "".
 	Slack string
+	// Email, in lower case, or Subject is who they are at the OIDC provider.
+	Email, Subject string
 }
 
 // A Group is a set of people whom policy can ask.
@@ -43,8 +45,9 @@ func readPeople(v value) map[string]Person {
 		defer s.close()
 		slack := s.key("slack")
 		person := Person{Slack: slack.slackID("UW", whereMemberID)}
-		if slack.node == nil {
-			person.Token = s.need("token", tokenRemedy+", or slack: with their member id").token()
+		person.Email, person.Subject = readLogin(s, name, holders)
+		if slack.node == nil && person.Email == "" && person.Subject == "" {
+			person.Token = s.need("token", tokenRemedy+", or email: for OIDC, or slack: with their member id").token()
 		} else {
 			person.Token = s.key("token").token()
 		}
