@@ -27,16 +27,22 @@ type source struct {
 }
 
 func isModule(name string) bool {
-	return strings.HasSuffix(name, ".rego") && !strings.HasSuffix(name, "_test.rego")
+	return strings.HasSuffix(name, ".rego") && !isTest(name)
 }
 
 func isData(base string) bool {
 	return base == "data.json" || base == "data.yaml" || base == "data.yml"
 }
 
-// list finds the policy's files, sorted by name. It follows links, since a
-// Kubernetes volume is made of links into a hidden folder.
-func list(dir string) ([]entry, error) {
+func isTest(name string) bool { return strings.HasSuffix(name, "_test.rego") }
+
+func isSource(name string) bool { return isModule(name) || isData(path.Base(name)) }
+
+// list finds the policy's files, sorted by name.
+func list(dir string) ([]entry, error) { return listWhere(dir, isSource) }
+
+// listWhere follows links, since a Kubernetes volume is made of links into a hidden folder.
+func listWhere(dir string, wanted func(name string) bool) ([]entry, error) {
 	var entries []entry
 	var visit func(name string, parents []fs.FileInfo) error
 	visit = func(name string, parents []fs.FileInfo) error {
@@ -48,7 +54,7 @@ func list(dir string) ([]entry, error) {
 		case info.IsDir():
 		case name == ".":
 			return fmt.Errorf("%s is a file; name the folder that holds it", location)
-		case !isModule(name) && !isData(path.Base(name)):
+		case !wanted(name):
 			return nil
 		case !info.Mode().IsRegular():
 			return fmt.Errorf("%s is not a regular file", location)

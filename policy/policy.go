@@ -82,6 +82,8 @@ type Policy struct {
 	groups  []namedGroup
 	timeout time.Duration
 	sources []source
+	// trace is nil except in a copy made by [Policy.Traced].
+	trace *Trace
 }
 
 // ID returns "sha256:" and the content hash of the modules and data.
@@ -122,6 +124,9 @@ func (p *Policy) decide(ctx context.Context, d *Draft) (decision Decision, err e
 		WithInput(input).
 		WithMetrics(metrics.NoOp()).
 		WithCancel(stop).
+		WithQueryTracer(p.trace.begin(d)).
+		// The index would skip rules unseen.
+		WithIndexing(p.trace == nil).
 		// Otherwise a builtin's error leaves its rule undefined, and a deny vanishes.
 		WithStrictBuiltinErrors(true).
 		Iter(ctx, func(result topdown.QueryResult) error {

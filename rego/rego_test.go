@@ -34,7 +34,7 @@ func TestStarter(t *testing.T) {
 			t.Errorf("%s failed: %v", result.Name, result.Error)
 		}
 	}
-	if want := 18; ran != want {
+	if want := 23; ran != want {
 		t.Errorf("ran %d tests, want %d", ran, want)
 	}
 }

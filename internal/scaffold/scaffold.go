@@ -18,6 +18,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/rego"
 	"github.com/countersign-dev/countersign/sidecar/config"
 )
@@ -84,6 +85,7 @@ func Write(dir string, o Options) error {
 		w.file(name, 0o600, rand.Text()+"\n")
 	}
 	w.tree(PolicyFolder, rego.Starter)
+	w.file(filepath.Join(PolicyFolder, policy.SchemaFile), 0o644, policy.InputSchema())
 	w.file(ConfigFile, 0o644, text.String())
 	return w.finish()
 }

@@ -15,6 +15,11 @@ func Read(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Decode(saved)
+}
+
+// Decode is [Read] for a file's bytes.
+func Decode(saved []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
 	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), err
 }

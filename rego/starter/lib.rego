@@ -39,8 +39,7 @@ runs(arguments, prefix) if words_after(arguments, prefix)
 runs_with_names(arguments, prefix) if {
 	words := words_after(arguments, prefix)
 	every word in words {
-		regex.match(`^[A-Za-z0-9][A-Za-z0-9_.:@/-]*$`, word)
-		not contains(word, "..")
+		_is_name(word)
 	}
 }
 
@@ -50,4 +49,99 @@ words_after(arguments, prefix) := array.slice(arguments.argv, count(prefix), cou
 	count(prefix) > 0
 	not arguments.stdin
 	array.slice(arguments.argv, 0, count(prefix)) == prefix
+}
+
+# whole_between holds for a whole_number from low to high.
+whole_between(value, low, high) if {
+	number := whole_number(value)
+	number >= low
+	number <= high
+}
+
+# decimal_between holds for a JSON number from low to high, with no sign, no
+# exponent and at most 15 digits, which every target reads alike.
+decimal_between(value, low, high) if {
+	is_number(value)
+	text := json.marshal(value)
+	regex.match(`^[0-9]+(\.[0-9]+)?$`, text)
+	count(replace(text, ".", "")) <= 15
+	value >= low
+	value <= high
+}
+
+# path_params maps each {name} of a template such as "/repos/{owner}/{repo}" to
+# its segment of input.arguments.segments. A name stands for one plain segment,
+# so "a%2Fb", which a target may take for two, matches none.
+path_params(segments, template) := params if {
+	is_array(segments)
+	is_string(template)
+	startswith(template, "/")
+	parts := split(trim_prefix(template, "/"), "/")
+	count(parts) == count(segments)
+	every i, part in parts {
+		_segment_fits(segments[i], part)
+	}
+	pairs := {[trim(part, "{}"), segments[i]] | some i, part in parts; _is_placeholder(part)}
+
+	# A name that is used twice must have one value.
+	count(pairs) == count({name | some [name, _] in pairs})
+	params := {name: value | some [name, value] in pairs}
+}
+
+_is_placeholder(part) if regex.match(`^\{\w+\}$`, part)
+
+_segment_fits(segment, part) if {
+	not _is_placeholder(part)
+	segment == part
+}
+
+_segment_fits(segment, part) if {
+	_is_placeholder(part)
+	is_string(segment)
+	regex.match(`^[A-Za-z0-9_.@~+-]+$`, segment)
+	trim(segment, ".") != ""
+}
+
+# argv_matches holds for a command with no stdin and one word for each item of
+# the pattern: that word, one of a set of words, or for "*" a plain name.
+argv_matches(arguments, pattern) if {
+	is_array(pattern)
+	not arguments.stdin
+	is_array(arguments.argv)
+	count(arguments.argv) == count(pattern)
+	every i, item in pattern {
+		_word_fits(arguments.argv[i], item)
+	}
+}
+
+_word_fits(word, item) if {
+	item == "*"
+	_is_name(word)
+}
+
+_word_fits(word, item) if {
+	item != "*"
+	word == item
+}
+
+_word_fits(word, item) if {
+	is_set(item)
+	word in item
+}
+
+_is_name(word) if {
+	is_string(word)
+	regex.match(`^[A-Za-z0-9][A-Za-z0-9_.:@/-]*$`, word)
+	not contains(word, "..")
+}
+
+# graphql_only holds if input.arguments.graphql is an operation of this type
+# with none but these top-level fields. Its name proves nothing: the agent picks it.
+graphql_only(operation, type, fields) if {
+	operation.type == type
+	is_array(operation.fields)
+	operation.fields != []
+	every field in operation.fields {
+		field in fields
+	}
 }
