@@ -6,18 +6,14 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
 	"github.com/countersign-dev/countersign/e2e/internal/rig"
 	"github.com/countersign-dev/countersign/internal/testtools/redistest"
 	"github.com/countersign-dev/countersign/sidecar/audit"
-	"github.com/countersign-dev/countersign/sidecar/ledger"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -147,7 +143,7 @@ func TestEveryKindOfKeyExpiresAndHoldsNoSecret(t *testing.T) {
 
 	for _, kind := range []string{
 		"meta", "log", "k:action/", "k:payload/", "k:result/", "k:nonce/", "k:intent/", "k:key/", "k:open/", "k:replica/", "k:card/",
-		"k:deployment/", "k:archive/cursor", "i:due", "i:auto/", "i:asked/", "i:beats/", "i:generations", "i:deployments",
+		"k:deployment/", "k:archive/cursor", "k:audit/head", "i:seals", "i:due", "i:auto/", "i:asked/", "i:beats/", "i:generations", "i:deployments",
 	} {
 		harness.Eventually(t, "a key of the kind "+kind, func() bool {
 			return slices.ContainsFunc(f.Inspect(f.Redis), func(key string) bool { return strings.Contains(key, "}:"+kind) })
@@ -156,7 +152,7 @@ func TestEveryKindOfKeyExpiresAndHoldsNoSecret(t *testing.T) {
 }
 
 func TestNoClaimIsTrimmedBeforeItIsArchived(t *testing.T) {
-	const backlog, claimsEach = 80, 4
+	const backlog, claimsEach, events = 80, 4, 2
 	f := inFleet(t)
 	s := f.Replica(support)
 	s.Config.Audit = &rig.Audit{Archive: "./archive", Backlog: backlog}
@@ -168,47 +164,35 @@ func TestNoClaimIsTrimmedBeforeItIsArchived(t *testing.T) {
 		ids = append(ids, s.Agent("bot").Propose(refund(small)).Is(record.Executed).ID)
 	}
 	logLength := func() int64 { return f.Redis.Client().XLen(t.Context(), "countersign:{support}:log").Val() }
-	for range backlog / claimsEach {
+	for logLength() < backlog {
 		run()
 	}
 	s.AwaitLog("claims cannot be archived")
 	turnsAway(t, s, "log is full")
-	equal(t, "the length of the log", logLength(), backlog)
+	equal(t, "the length of the log", logLength(), backlog+events)
 
 	check(t, os.Remove(s.Path("archive")))
 	for range backlog / claimsEach {
 		run()
 	}
 	harness.Eventually(t, "every claim in the archive, and a short log", func() bool {
-		archived := archivedClaims(t, s.Path("archive/"+support))
-		return logLength() < backlog/2 && !slices.ContainsFunc(ids, func(id string) bool { return len(archived[id]) != claimsEach })
+		archived := archivedClaims(s.Path("archive/"+support))
+		return logLength() < backlog/2 && !slices.ContainsFunc(ids, func(id string) bool { return archived[id] != claimsEach })
 	})
 	f.Target.Received(len(ids))
 }
 
-// archivedClaims returns the positions of each action's claims.
-func archivedClaims(t *testing.T, dir string) map[string]map[ledger.Position]bool {
-	files, err := filepath.Glob(filepath.Join(dir, "*.jsonl"))
-	check(t, err)
-	positions := make(map[string]map[ledger.Position]bool)
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		check(t, err)
-		for text := range strings.Lines(string(text)) {
-			if !strings.HasSuffix(text, "\n") {
-				break // it is being written
+// archivedClaims counts each action's claims. A file that is being written may hide the last.
+func archivedClaims(dir string) map[string]int {
+	claims := make(map[string]int)
+	if source, err := audit.Open(dir); err == nil {
+		for action, err := range source.Actions() {
+			if err == nil {
+				claims[action.Decision.ID] += 1 + len(action.Later)
 			}
-			var line audit.Line
-			var claim record.AuditEntry
-			check(t, json.Unmarshal([]byte(text), &line))
-			check(t, json.Unmarshal(line.Claim, &claim))
-			if positions[claim.ID] == nil {
-				positions[claim.ID] = make(map[ledger.Position]bool)
-			}
-			positions[claim.ID][line.Position] = true
 		}
 	}
-	return positions
+	return claims
 }
 
 // monitor returns the commands that Redis received, not those of scripts, while during ran.
@@ -239,7 +223,7 @@ func TestAnAutomaticActionIsTwoRoundTrips(t *testing.T) {
 	f := inFleet(t)
 	s := f.Replica(support).Start()
 	f.AwaitBeats(support, 1)
-	var ofActions, beats, incarnations int
+	var ofActions, beats, seals, incarnations int
 	for _, command := range monitor(t, f.Redis, func() {
 		for range actions {
 			s.Agent("bot").Propose(refund(small)).Is(record.Executed)
@@ -253,14 +237,17 @@ func TestAnAutomaticActionIsTwoRoundTrips(t *testing.T) {
 			ofActions++
 		case has("k:replica/"):
 			beats++
+		case has("k:audit/head"):
+			seals++
 		case has(`"1" "countersign:{support}:meta"`):
 			incarnations++
-		case !has(`"hello"`, `"ping"`, "i:due", "k:due", "i:generations", "k:deployment/"):
+		case !has(`"hello"`, `"ping"`, "i:due", "k:due", "i:generations", "k:deployment/", "k:audit/", "}:log", "k:pauses"):
 			t.Errorf("neither an action's write nor routine: %.200s", command)
 		}
 	}
 	equal(t, "the number of commands for actions", ofActions, 2*actions)
-	if incarnations > beats+1 {
+	// The sealer and the journal each look once in a round, and a round may straddle either end.
+	if incarnations > beats+1+2*(seals+1) {
 		t.Errorf("the incarnation was read %d times in %d heartbeats", incarnations, beats)
 	}
 }

@@ -30,7 +30,8 @@ type Envelope = Token[Claims]
 
 const envelopeType = "countersign-envelope+jwt"
 
-var envelopeKind = Kind[Claims]{Type: envelopeType, Needs: Approve}
+// EnvelopeKind checks only who signed an envelope, for a reader of history. To act on one, use [Keyring.Open].
+var EnvelopeKind = Kind[Claims]{Type: envelopeType, Needs: Approve}
 
 // NewClaims permits the action with this digest for at least life from now.
 func NewClaims(issuer string, a *Action, digest Digest, approvers []Approver, now time.Time, life time.Duration) *Claims {
@@ -45,7 +46,7 @@ func NewClaims(issuer string, a *Action, digest Digest, approvers []Approver, no
 func (c *Claims) ExpiresAt() time.Time { return time.Unix(c.Expiry, 0) }
 
 // Issue returns an envelope that anyone can verify against [Keyring.JWKS].
-func (k *Keyring) Issue(c *Claims) (Envelope, error) { return envelopeKind.Sign(k, c) }
+func (k *Keyring) Issue(c *Claims) (Envelope, error) { return EnvelopeKind.Sign(k, c) }
 
 // IssueLocal returns an envelope that only this ring can open. It is for the
 // automatic tier, whose envelopes are never stored and never leave the process.
@@ -56,7 +57,7 @@ func (k *Keyring) IssueLocal(c *Claims) (Envelope, error) {
 // Open returns the claims of an envelope that is authentic, unexpired and made
 // for exactly this action. Using it at most once is the caller's duty.
 func (k *Keyring) Open(e Envelope, a *Action, now time.Time) (*Claims, error) {
-	c, err := envelopeKind.Verify(k, e)
+	c, err := EnvelopeKind.Verify(k, e)
 	if err != nil {
 		return nil, err
 	}

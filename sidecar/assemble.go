@@ -33,6 +33,9 @@ func (s *Sidecar) assemble() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := s.openAudit(key); err != nil {
+		return err
+	}
 	keys := keyring(c, key)
 	options := gate.Options{
 		Deployment: c.Name, Issuer: c.Name, Ledger: s.ledgerOf(c.Name), Keys: keys, Directory: directory(c),
@@ -105,8 +108,8 @@ func (s *Sidecar) runner(keys *envelope.Keyring) (*gate.Runner, error) {
 }
 
 // joinFleet lists this deployment on a shared ledger. An instance that is there
-// for approvers takes on the other deployments, and passes their archivers to alongside.
-func (s *Sidecar) joinFleet(ctx context.Context, alongside func(func(context.Context))) {
+// for approvers takes on the other deployments, with their audit logs.
+func (s *Sidecar) joinFleet(ctx context.Context) {
 	c := s.config
 	if runsActions(c) {
 		s.desk.Register()
@@ -120,7 +123,7 @@ func (s *Sidecar) joinFleet(ctx context.Context, alongside func(func(context.Con
 		options.Log = s.log.With("deployment", deployment)
 		g := gate.New(options)
 		_ = g.Start(ctx) // it cannot fail on a shared ledger
-		alongside(func(ctx context.Context) { s.archive(ctx, deployment, options.Ledger) })
+		s.keepLog(deployment, options.Ledger)
 		return g
 	})
 }
@@ -129,7 +132,7 @@ func (s *Sidecar) openDoors(keys *envelope.Keyring, key ed25519.PrivateKey) (err
 	c := s.config
 	doors := &api.API{
 		Gate: s.gate, Desk: s.desk, Agents: door.Tokens{}, People: door.Tokens{},
-		JWKS: keys.JWKS(), Limits: c.Limits, Times: c.Times, PolicyError: s.policy.broken,
+		JWKS: keys.JWKS(), Notary: s.audit.notary, Limits: c.Limits, Times: c.Times, PolicyError: s.policy.broken,
 	}
 	tokens := make(map[string]string)
 	for name, agent := range c.Agents {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/countersign-dev/countersign/sidecar/audit"
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
@@ -47,20 +46,6 @@ func openRedis(c *config.Config, log *slog.Logger) (*ledger.Redis, error) {
 		store.Ledger(c.Name) // checks cover the namespaces that are open
 	}
 	return store, err
-}
-
-// archive moves a deployment's claims to the configured folder, if there is one, until ctx ends.
-func (s *Sidecar) archive(ctx context.Context, deployment string, store ledger.Ledger) {
-	const retain = 50_000
-	c := s.config.Audit
-	if c.Archive == "" {
-		return
-	}
-	archiver := &audit.Archiver{Ledger: store, Dir: filepath.Join(c.Archive, deployment), Retain: retain, Log: s.log}
-	if c.Backlog > 0 {
-		archiver.Retain = min(retain, c.Backlog/8)
-	}
-	archiver.Run(ctx)
 }
 
 func checkRedis(ctx context.Context, c *config.Config) []Finding {

@@ -9,27 +9,31 @@ import (
 	"sync/atomic"
 
 	"github.com/countersign-dev/countersign/policy"
+	"github.com/countersign-dev/countersign/policy/bundle"
+	"github.com/countersign-dev/countersign/sidecar/audit"
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/gate"
 )
 
-// A livePolicy follows the policy folder, and keeps the last good policy in force.
+// A livePolicy follows the policy folder or bundle, and keeps the last good policy in force.
 type livePolicy struct {
 	config  *config.Config
 	log     *slog.Logger
 	inForce *policy.Policy
 	fault   atomic.Pointer[error]
+	// bundles is nil for a folder.
+	bundles *bundle.Follower
 }
 
 func loadPolicy(c *config.Config, log *slog.Logger) (*livePolicy, error) {
-	p, err := policy.Load(c.Policy)
-	if err != nil {
+	l := &livePolicy{config: c, log: log}
+	if err := l.load(context.Background(), true); err != nil {
 		return nil, err
 	}
-	for _, group := range unknownGroups(c, p) {
+	for _, group := range unknownGroups(c, l.inForce) {
 		log.Warn("actions that this rule asks about will be denied", "error", group.Err)
 	}
-	return &livePolicy{config: c, log: log, inForce: p}, nil
+	return l, nil
 }
 
 // unknownGroups finds none on an instance that leaves approvals to others.
@@ -40,17 +44,19 @@ func unknownGroups(c *config.Config, p *policy.Policy) []policy.UnknownGroup {
 	return p.UnknownGroups(slices.Collect(maps.Keys(c.Groups)))
 }
 
-func (l *livePolicy) follow(ctx context.Context, g *gate.Gate) {
-	policy.Watch(ctx, l.config.Policy, l.inForce, func(p *policy.Policy, err error) {
+func (l *livePolicy) follow(ctx context.Context, g *gate.Gate, journal *audit.Journal) {
+	l.watch(ctx, func(p *policy.Policy, err error) {
 		if err == nil {
 			err = l.newUnknownGroups(p)
 		}
 		if err != nil {
 			l.fault.Store(&err)
+			journal.PolicyError(ctx, err)
 			l.log.Error("the edited policy does not load; the last good one stays in force", "policy", g.PolicyID(), "error", err)
 			return
 		}
 		l.inForce = p
+		recordPolicy(ctx, journal, p)
 		g.SetPolicy(p)
 		l.fault.Store(nil)
 		l.log.Info("policy loaded", "policy", p.ID())

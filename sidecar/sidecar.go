@@ -28,6 +28,7 @@ type Sidecar struct {
 	desk          *gate.Desk
 	gate          *gate.Gate
 	console       *console.Console
+	audit         *auditing
 	agents, admin *listener
 	closers       []func() error
 }
@@ -51,6 +52,9 @@ func (s *Sidecar) Addresses() (agents, admin config.Address) {
 // and actions that are running get the configured time to finish.
 func (s *Sidecar) Run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, s.close()) }()
+	if err := s.startAudit(ctx); err != nil {
+		return err
+	}
 	if err := s.gate.Start(ctx); err != nil {
 		return fmt.Errorf("settling interrupted actions: %w", err)
 	}
@@ -60,11 +64,10 @@ func (s *Sidecar) Run(ctx context.Context) (err error) {
 		runner.Boundary.Start(ctx)
 	}
 	if s.policy != nil {
-		alongside(func(ctx context.Context) { s.policy.follow(ctx, s.gate) })
+		alongside(func(ctx context.Context) { s.policy.follow(ctx, s.gate, s.audit.journal) })
 	}
-	alongside(func(ctx context.Context) { s.archive(ctx, s.config.Name, s.options.Ledger) })
 	if s.config.Redis != nil {
-		s.joinFleet(ctx, alongside)
+		s.joinFleet(ctx)
 	}
 	group.Go(s.agents.serve)
 	group.Go(s.admin.serve)

@@ -29,6 +29,7 @@ type commands struct {
 	Serve   serveCmd   `cmd:"" group:"Setting up" help:"Run the sidecar."`
 	Slack   slackCmd   `cmd:"" group:"Setting up" help:"Set up the Slack app."`
 	Doctor  doctorCmd  `cmd:"" group:"Setting up" help:"Check the config, the policy and Slack, and say what to mend."`
+	Policy  policyCmd  `cmd:"" group:"Setting up" help:"Check, test, explain and replay a policy."`
 	Version versionCmd `cmd:"" group:"Setting up" help:"Print the version."`
 
 	Propose  proposeCmd  `cmd:"" group:"For agents" help:"Propose an action, and print its result."`
@@ -42,6 +43,7 @@ type commands struct {
 	Show    showCmd    `cmd:"" group:"For people" help:"Show an action's card, history and result."`
 	Approve approveCmd `cmd:"" group:"For people" help:"Approve an action."`
 	Deny    denyCmd    `cmd:"" group:"For people" help:"Deny an action."`
+	Audit   auditCmd   `cmd:"" group:"For people" help:"Export the sealed log, verify it, or get a receipt."`
 
 	Pause  pauseCmd  `cmd:"" group:"In an emergency" help:"Stop an agent, a target or everything."`
 	Resume resumeCmd `cmd:"" group:"In an emergency" help:"End a pause."`

@@ -35,6 +35,7 @@ var (
 		"a hand-over":          touches("k:intent/").but(logs()),
 		"a heartbeat":          touches("k:replica/").but(logs()),
 		"a registration":       touches("k:deployment/"),
+		"a checkpoint":         touches("k:audit/head"),
 		"the archive's cursor": touches("k:archive/cursor").but(touches("k:archive/lease")),
 	}
 	// recoveryWrites follow a restart of Redis.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/sidecar/audit"
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
@@ -28,8 +29,10 @@ type API struct {
 	Desk           *gate.Desk
 	Agents, People door.Tokens
 	JWKS           envelope.JWKS
-	Limits         config.Limits
-	Times          config.Times
+	// Notary signs the ends of exports.
+	Notary *audit.Notary
+	Limits config.Limits
+	Times  config.Times
 	// PolicyError returns why the policy on disk is not in force, or nil.
 	PolicyError func() error
 }
@@ -66,6 +69,7 @@ func (a *API) AdminMux() *http.ServeMux {
 	s.route("GET /v1/actions/{id}", a.review)
 	s.route("POST /v1/actions/{id}/votes", a.vote)
 	s.route("GET /v1/claims", a.claims)
+	s.route("GET /v1/audit", a.sealed)
 	return s.mux
 }
 

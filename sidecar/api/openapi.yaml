@@ -126,7 +126,7 @@ paths:
     get:
       tags: [admin]
       operationId: claims
-      summary: Read the audit log, oldest first (auditors and operators)
+      summary: Read the claims and events in the ledger, sealed or not, oldest first (auditors and operators)
       parameters:
         - {name: deployment, in: query, description: "Another deployment that this instance serves.", schema: {type: string}}
         - {name: after, in: query, description: "The previous page's `after`.", schema: {type: string}}
@@ -141,8 +141,36 @@ paths:
                 additionalProperties: false
                 required: [claims, after]
                 properties:
-                  claims: {type: array, items: {$ref: "#/components/schemas/Claim"}}
+                  claims: {type: array, items: {anyOf: [{$ref: "#/components/schemas/Claim"}, {$ref: "#/components/schemas/Event"}]}}
                   after: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/audit:
+    get:
+      tags: [admin]
+      operationId: sealed
+      summary: Read the sealed log as the lines of an export (auditors and operators)
+      parameters:
+        - {name: deployment, in: query, description: "Another deployment that this instance serves.", schema: {type: string}}
+        - {name: from, in: query, description: "The previous page's `from`. Without it the page begins a new export.", schema: {type: string}}
+        - {name: after, in: query, description: "The previous page's `after`.", schema: {type: string}}
+        - {name: payloads, in: query, description: "Include the payloads that have not expired.", schema: {type: boolean, default: false}}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [lines, from, after, more, unsealed]
+                properties:
+                  lines: {type: string, description: "JSON Lines that end with a checkpoint, or nothing."}
+                  from: {type: string}
+                  after: {type: string}
+                  more: {type: boolean, description: More is sealed already.}
+                  end: {type: string, description: "The export's signed end, if there is no more."}
+                  unsealed: {type: boolean, description: Claims wait to be sealed.}
+                  checkpoint: {type: string, description: The latest signed checkpoint.}
         default: {$ref: "#/components/responses/Problem"}
   /v1/proxy:
     get:
@@ -490,6 +518,18 @@ components:
           eligible: {type: array, items: {type: string}}
           external: {type: string, description: A list kept elsewhere whose members are eligible too.}
           approved: {type: array, items: {type: string}}
+    Event:
+      type: object
+      description: A statement about the deployment, such as a new policy or a pause.
+      additionalProperties: false
+      required: [v, kind, at]
+      properties:
+        v: {type: integer}
+        kind: {type: string}
+        at: {$ref: "#/components/schemas/Time"}
+        by: {type: string}
+        detail: {type: string}
+        data: {type: object}
     Claim:
       type: object
       description: In the audit log a claim also has `v`, `id`, `digest` and its evidence.
@@ -507,6 +547,7 @@ components:
         action: {type: object}
         reason: {type: string}
         token: {type: string}
+        eligible: {type: array, items: {type: object}}
         body:
           type: object
           properties:

@@ -1,101 +1,112 @@
 package audit
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
-	"log/slog"
+	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
-	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
-func setUp(t *testing.T) (*Archiver, func(count int)) {
-	log := slog.New(slog.DiscardHandler)
-	store, err := ledger.OpenEmbedded(t.TempDir(), time.Now, log)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = store.Close() })
-	next := 0
-	return &Archiver{Ledger: store, Dir: filepath.Join(t.TempDir(), "archive"), Retain: 10, Log: log}, func(count int) {
-		batch := ledger.NewBatch()
-		for range count {
-			batch.Append(fmt.Append(nil, next))
-			next++
-		}
-		if err := store.Commit(t.Context(), batch); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
+func (w *world) inLedger() int { return len(must(w.Log(w.t.Context(), "", 1000))) }
 
-func inLedger(t *testing.T, a *Archiver) int {
-	entries, err := a.Ledger.Log(t.Context(), "", 1000)
-	if err != nil {
-		t.Fatal(err)
+func TestEveryClaimIsArchivedAndTheLedgerStaysSmall(t *testing.T) {
+	w := newWorld(t)
+	a, early := w.archiver(), w.exporter()
+	w.seal(1)
+	w.check(early.Run(t.Context(), io.Discard))
+	for range 30 {
+		w.seal(1)
+		w.archive(a)
 	}
-	return len(entries)
-}
-
-func TestEveryClaimIsArchivedInOrderAndTheLedgerStaysSmall(t *testing.T) {
-	a, claim := setUp(t)
-	for range 40 {
-		claim(5)
-		if copied, err := a.Step(t.Context()); copied != 5 || err != nil {
-			t.Fatal(copied, err)
-		}
+	kept, seals := w.inLedger(), must(w.Range(t.Context(), sealsIndex, ledger.Span{Limit: 100}))
+	if kept < a.Retain || kept > 2*a.Retain || len(seals) != kept/2 {
+		t.Errorf("the ledger has %d claims and %d seals", kept, len(seals))
 	}
-	if kept := inLedger(t, a); kept < a.Retain || kept > 2*a.Retain {
-		t.Errorf("%d claims are in the ledger", kept)
+	w.intact(must(Open(a.Dir)), 63)
+	if r := w.intact(text(w.export()), int64(kept)); len(r.Unknown) != 1 {
+		t.Errorf("an export of the tail does not say that it begins late: %q", r.Unknown)
 	}
-	files, _ := filepath.Glob(filepath.Join(a.Dir, "*.jsonl"))
-	count := 0
-	for _, file := range files {
-		text, _ := os.ReadFile(file)
-		for encoded := range bytes.Lines(text) {
-			var line oldLine
-			if err := json.Unmarshal(encoded, &line); err != nil || string(line.Claim) != fmt.Sprint(count) {
-				t.Fatalf("line %d is %s (%v)", count, encoded, err)
-			}
-			count++
-		}
+	if err := early.Run(t.Context(), io.Discard); !errors.Is(err, ledger.ErrTrimmed) {
+		t.Errorf("an export that fell behind: %v", err)
 	}
-	if count != 200 {
-		t.Errorf("%d claims are archived", count)
-	}
+	w.intact(text(string(must(must(Open(a.Dir)).Receipt(t.Context(), idOf(0), false)).Text)), 2)
 }
 
 func TestNothingIsTrimmedWhileTheFolderCannotBeWritten(t *testing.T) {
-	a, claim := setUp(t)
-	if err := os.WriteFile(a.Dir, nil, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	for range 10 {
-		claim(20)
+	w := newWorld(t)
+	a := w.archiver()
+	w.check(os.WriteFile(a.Dir, nil, 0o600))
+	for range 5 {
+		w.seal(10)
 		if _, err := a.Step(t.Context()); err == nil {
 			t.Fatal("archived into a file")
 		}
 	}
-	if kept := inLedger(t, a); kept != 200 {
+	if kept := w.inLedger(); kept != 100 {
 		t.Errorf("%d claims are left", kept)
 	}
 }
 
-func TestOneInstanceArchivesAtATime(t *testing.T) {
-	a, claim := setUp(t)
-	other := &Archiver{Ledger: a.Ledger, Dir: t.TempDir(), Retain: a.Retain, Log: a.Log}
-	claim(1)
-	if _, err := a.Step(t.Context()); err != nil {
-		t.Fatal(err)
+func TestAnArchiveSurvivesACrashAndShowsAMissingFile(t *testing.T) {
+	w := newWorld(t)
+	a := w.archiver()
+	w.seal(1)
+	w.archive(a)
+	w.seal(1)
+	w.seal(1)
+	a.Ledger = failing{Ledger: w}
+	if _, err := a.Step(t.Context()); err == nil {
+		t.Fatal("the commit succeeded")
 	}
-	claim(1)
-	if _, err := other.Step(t.Context()); !errors.Is(err, ledger.ErrConflict) {
-		t.Errorf("the second instance: %v", err)
+	w.check(os.Truncate(a.file, must(os.Stat(a.file)).Size()-20))
+	a.Ledger = w
+	w.archive(a)
+	repeating := a.file
+	a.hour = "the one before"
+	w.seal(1)
+	w.archive(a)
+
+	w.intact(must(Open(filepath.Dir(a.Dir))), 9)
+	var ids []string
+	for action, err := range must(Open(a.Dir)).Actions() {
+		if w.check(err); len(action.Later) == 1 && action.Payload == nil {
+			ids = append(ids, action.Decision.ID)
+		}
+	}
+	if !slices.Equal(ids, []string{idOf(0), idOf(1), idOf(2), idOf(3)}) {
+		t.Errorf("the actions are %q", ids)
+	}
+	w.check(os.Remove(repeating))
+	w.damaged(w.verify(must(Open(a.Dir))), "records 5 to 6")
+}
+
+func TestAnInterruptedExportResumesExactlyOnce(t *testing.T) {
+	w := newWorld(t)
+	w.seal(1)
+	w.restart(w.notary)
+	w.seal(1)
+	whole, path := w.export(), filepath.Join(t.TempDir(), "export")
+	w.seal(1)
+	cuts := []int{len(whole) - 1, len(whole)}
+	for cut := 0; cut < len(whole); cut += 97 {
+		cuts = append(cuts, cut)
+	}
+	for _, cut := range cuts {
+		w.check(os.WriteFile(path, []byte(whole[:cut]), 0o600))
+		export := w.exporter()
+		file := must(export.Resume(path))
+		if _, err := w.exporter().Resume(path); err == nil {
+			t.Error("two exports have the file")
+		}
+		w.check(errors.Join(export.Run(t.Context(), file), file.Close()))
+		w.intact(must(Open(path)), 8)
+	}
+	w.check(os.WriteFile(path, []byte("notes"), 0o600))
+	if _, err := w.exporter().Resume(path); err == nil || string(must(os.ReadFile(path))) != "notes" {
+		t.Errorf("another kind of file: %v", err)
 	}
 }

@@ -64,7 +64,7 @@ func (d *draft) add(other policy.Decision) {
 func (d *draft) heed(request *executors.Request, doubt record.Mark) {
 	d.warn("the target could read this request differently from policy", request.Doubts()...)
 	if doubt.ID != "" && !d.decision.Repeatable {
-		d.warn("it repeats an action that may have run", twinWarning(doubt))
+		d.warn(twinReason, twinWarning(doubt))
 	}
 }
 
@@ -136,7 +136,7 @@ func (c *change) hold(d *draft) (err error) {
 		}
 	}
 	if d.decision.Verdict == policy.Ask {
-		return c.Ask(c.now, d.action)
+		return c.Ask(c.now, d.action, c.gate.eligible(d.action, nil))
 	}
 	return c.Refuse(c.now, d.decision.Reasons)
 }

@@ -117,16 +117,6 @@ func (d *Desk) List(ctx context.Context, person string, q Query) (*wire.Listing,
 	return merged, nil
 }
 
-// Audit is [Gate.Audit] for a deployment; "" is the instance's own.
-func (d *Desk) Audit(ctx context.Context, person, deployment, after string, limit int) (*wire.AuditPage, error) {
-	for _, g := range d.all() {
-		if g.deployment == deployment || deployment == "" && g == d.own {
-			return g.Audit(ctx, person, after, limit)
-		}
-	}
-	return nil, wire.Invalid("this instance serves no deployment %.64q", deployment)
-}
-
 // Card implements [approvers.Desk].
 func (d *Desk) Card(ctx context.Context, id string) (*approvers.Card, error) {
 	g, err := d.gateOf(ctx, id)

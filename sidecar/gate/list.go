@@ -79,22 +79,3 @@ func (g *Gate) newest(ctx context.Context, states []record.State, automaticToo b
 	slices.Reverse(ids)
 	return ids[:min(len(ids), limit)], nil
 }
-
-// Audit returns a stretch of the audit log to an auditor or operator.
-func (g *Gate) Audit(ctx context.Context, person, after string, limit int) (*wire.AuditPage, error) {
-	if !g.directory.SeesAll(person) {
-		return nil, wire.Refuse(wire.Forbidden, "Ask the operator to add you to the group "+approvers.Auditors+".", "%s may not read the audit log", person)
-	}
-	entries, err := g.ledger.Log(ctx, ledger.Position(after), limit)
-	if errors.Is(err, ledger.ErrPosition) {
-		return nil, wire.Invalid("after must be the value that an earlier page gave")
-	}
-	if errors.Is(err, ledger.ErrTrimmed) {
-		return nil, wire.Refuse(wire.InvalidRequest, "Read them from the archive, then start again without after.", "claims after that position have been archived and removed from the ledger")
-	}
-	page := &wire.AuditPage{After: after}
-	for _, entry := range entries {
-		page.Claims, page.After = append(page.Claims, entry.Value), string(entry.Position)
-	}
-	return page, err
-}

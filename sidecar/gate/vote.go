@@ -67,7 +67,7 @@ func (c *change) count(voter approvers.Voter, ballot *wire.Ballot) error {
 	if err != nil {
 		return err
 	}
-	if err := c.Vote(&vote, signed); err != nil || c.State != record.Pending {
+	if err := c.Vote(&vote, signed, g.eligible(c.action, votes)); err != nil || c.State != record.Pending {
 		return err
 	}
 	if tally := g.directory.Tally(c.action.Approval, append(votes, vote)); tally.Approved() {

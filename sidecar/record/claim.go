@@ -3,6 +3,7 @@ package record
 import (
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/envelope"
 )
 
@@ -47,6 +48,8 @@ type Evidence struct {
 	Reason string `json:"reason,omitempty"`
 	// Token is the signed proposal, vote or envelope.
 	Token string `json:"token,omitempty"`
+	// Eligible says who could vote, with an ask or a vote, if the instance knows the groups.
+	Eligible approvers.Tally `json:"eligible,omitempty"`
 	// Body binds the target's answer: all that was relayed, or else the stored copy.
 	Body *envelope.Payload `json:"body,omitzero"`
 }

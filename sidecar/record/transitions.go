@@ -22,22 +22,24 @@ func (r *Record) move(next State, deadline envelope.Timestamp, cause Cause) erro
 	return nil
 }
 
-func (r *Record) decided(now envelope.Timestamp, verdict string, reasons []string) {
+func (r *Record) decided(now envelope.Timestamp, verdict string, reasons []string, eligible approvers.Tally) {
 	r.claim(Claim{DecisionClaim, now, verdict, string(ByRule), strings.Join(reasons, "; ")},
-		Evidence{Action: r.Action, Reason: r.Proposal.Reason, Token: string(r.Signed)})
+		Evidence{Action: r.Action, Reason: r.Proposal.Reason, Token: string(r.Signed), Eligible: eligible})
 }
 
 // Allow notes that policy lets the action run. It is stored with its attempt.
-func (r *Record) Allow(now envelope.Timestamp, reasons []string) { r.decided(now, "allow", reasons) }
+func (r *Record) Allow(now envelope.Timestamp, reasons []string) {
+	r.decided(now, "allow", reasons, nil)
+}
 
 // Refuse ends the action because policy denies it.
 func (r *Record) Refuse(now envelope.Timestamp, reasons []string) error {
-	r.decided(now, "deny", reasons)
+	r.decided(now, "deny", reasons, nil)
 	return r.End(now, Denied, Cause{By: ByRule, Reason: strings.Join(reasons, "; ")})
 }
 
 // Ask sends the action to people, who have until its expiry.
-func (r *Record) Ask(now envelope.Timestamp, a *envelope.Action) error {
+func (r *Record) Ask(now envelope.Timestamp, a *envelope.Action, eligible approvers.Tally) error {
 	var reasons []string
 	for _, ask := range a.Approval.Asks {
 		reasons = append(reasons, ask.Reason)
@@ -45,7 +47,7 @@ func (r *Record) Ask(now envelope.Timestamp, a *envelope.Action) error {
 	if r.Proposal.Reissued != "" {
 		reasons = append(reasons, "reissued: "+r.Proposal.Reissued)
 	}
-	r.decided(now, "ask", reasons)
+	r.decided(now, "ask", reasons, eligible)
 	return r.move(Pending, a.ExpiresAt, Cause{})
 }
 
@@ -57,12 +59,12 @@ func (r *Record) Reissue(p Proposal, action jsontext.Value) error {
 }
 
 // Vote adds a person's vote. A deny ends the action.
-func (r *Record) Vote(v *approvers.Vote, signed envelope.Token[approvers.Vote]) error {
+func (r *Record) Vote(v *approvers.Vote, signed envelope.Token[approvers.Vote], eligible approvers.Tally) error {
 	if r.State != Pending {
 		return fmt.Errorf("%w: a vote on an action that is %s", ErrTransition, r.State)
 	}
 	r.Votes = append(r.Votes, signed)
-	r.claim(Claim{VoteClaim, v.At, string(v.Choice), v.Person, v.Comment}, Evidence{Token: string(signed)})
+	r.claim(Claim{VoteClaim, v.At, string(v.Choice), v.Person, v.Comment}, Evidence{Token: string(signed), Eligible: eligible})
 	if v.Choice == approvers.Deny {
 		return r.End(v.At, Denied, Cause{By: ByPerson, Person: v.Person, Reason: v.Comment})
 	}

@@ -99,7 +99,7 @@ type Listed struct {
 
 // An AuditPage is a stretch of the audit log, oldest first.
 type AuditPage struct {
-	// Claims are [record.AuditEntry] values, as they were stored.
+	// Claims are [record.AuditEntry] and [record.Event] values, as they were stored.
 	Claims []jsontext.Value `json:"claims"`
 	// After asks for what follows, now or later.
 	After string `json:"after"`

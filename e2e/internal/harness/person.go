@@ -52,7 +52,7 @@ func (p Person) Sees(n int, state record.State) []*Action {
 	return actions
 }
 
-// Audit returns the whole audit log. It reads small pages, so that it crosses their edges.
+// Audit returns every claim, and no event. It reads small pages, so that it crosses their edges.
 func (p Person) Audit() []record.AuditEntry {
 	p.s.t.Helper()
 	var entries []record.AuditEntry
@@ -64,7 +64,9 @@ func (p Person) Audit() []record.AuditEntry {
 		for _, claim := range page.Claims {
 			var entry record.AuditEntry
 			check(p.s.t, json.Unmarshal(claim, &entry))
-			entries = append(entries, entry)
+			if entry.ID != "" {
+				entries = append(entries, entry)
+			}
 		}
 		after = page.After
 	}
