@@ -70,7 +70,7 @@ func New(o Options) (*Boundary, error) {
 	for _, name := range slices.Sorted(maps.Keys(o.Targets)) {
 		t, err := newTarget(o.Deployment, name, o.Targets[name], o.Limits, secrets)
 		if err == nil {
-			err = t.bindVault(secrets)
+			err = t.bindVault(secrets.Vault())
 		}
 		if err != nil {
 			b.Close()

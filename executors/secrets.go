@@ -79,15 +79,15 @@ func (t *target) checkReferences() error {
 }
 
 // bindVault puts into the target's identity which Vault its references mean.
-func (t *target) bindVault(secrets *secret.Store) error {
+func (t *target) bindVault(named string) error {
 	for _, use := range t.executor.Secrets() {
 		if use.Ref.VaultPath() == "" {
 			continue
 		}
-		if secrets.Vault() == "" {
+		if named == "" {
 			return &ConfigError{Field: use.Field, Problem: "no Vault is configured", Remedy: "add a vault section"}
 		}
-		t.identity.Credential += " at " + secrets.Vault()
+		t.identity.Credential += " at " + named
 		break
 	}
 	return nil

@@ -26,6 +26,10 @@ const (
 	defaultResult    = 1 << 20
 )
 
+func withDefaults(limits Limits) Limits {
+	return Limits{Payload: cmp.Or(limits.Payload, defaultPayload), JSONDepth: cmp.Or(limits.JSONDepth, defaultJSONDepth), Result: cmp.Or(limits.Result, defaultResult)}
+}
+
 // A target is an executor and what an action says about it.
 type target struct {
 	executor  protocol.Target
@@ -39,7 +43,7 @@ func newTarget(deployment, name string, c TargetConfig, limits Limits, secrets *
 	if c.Timeout < 0 {
 		return nil, &ConfigError{Field: "timeout", Problem: "the time-out is negative", Remedy: `write a duration such as "30s"`}
 	}
-	limits = Limits{Payload: cmp.Or(limits.Payload, defaultPayload), JSONDepth: cmp.Or(limits.JSONDepth, defaultJSONDepth), Result: cmp.Or(limits.Result, defaultResult)}
+	limits = withDefaults(limits)
 	t := &target{timeout: cmp.Or(c.Timeout, defaultTimeout)}
 	var err error
 	switch {

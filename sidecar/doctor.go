@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/config"
 )
 
@@ -30,7 +29,7 @@ type Finding struct {
 func Doctor(ctx context.Context, c *config.Config) []Finding {
 	var findings []Finding
 	if runsActions(c) {
-		findings = append(checkPolicy(c), checkUpstreams(ctx, c)...)
+		findings = append(checkPolicy(ctx, c), checkUpstreams(ctx, c)...)
 	}
 	if c.Redis != nil {
 		findings = append(findings, checkRedis(ctx, c)...)
@@ -46,13 +45,16 @@ func Doctor(ctx context.Context, c *config.Config) []Finding {
 	return findings
 }
 
-func checkPolicy(c *config.Config) []Finding {
-	p, err := policy.Load(c.Policy)
-	if err != nil {
+func checkPolicy(ctx context.Context, c *config.Config) []Finding {
+	l := &livePolicy{config: c, log: slog.New(slog.DiscardHandler)}
+	if err := l.load(ctx, false); err != nil {
 		return []Finding{{"policy", Failure, err.Error(), "Correct the policy; the sidecar does not start without one."}}
 	}
-	findings := []Finding{{Subject: "policy", Level: OK, Detail: "loads as " + p.ID()}}
-	for _, group := range unknownGroups(c, p) {
+	findings := []Finding{{Subject: "policy", Level: OK, Detail: "loads as " + l.inForce.ID()}}
+	if err := l.broken(); err != nil {
+		findings = append(findings, Finding{"policy", Warning, err.Error(), "Until this is mended, the last good bundle stays in force."})
+	}
+	for _, group := range unknownGroups(c, l.inForce) {
 		findings = append(findings, Finding{"policy", Failure, group.Err.Error(), "Define the group or correct the rule; until then what it asks about is denied."})
 	}
 	return findings

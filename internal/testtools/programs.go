@@ -41,6 +41,7 @@ var programs = []program{
 	{name: "chromium", debian: "chromium"},
 	{name: "curl", conda: "curl", debian: "curl"},
 	{name: "git", conda: "git", debian: "git"},
+	{name: "opa", conda: "opa", optional: true},
 	{name: "gh", conda: "gh", debian: "gh"},
 	{name: "kubectl", conda: "kubernetes-client", debian: "kubernetes-client"},
 	{name: "python3", conda: "python", debian: "python3"},

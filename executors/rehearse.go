@@ -1,0 +1,107 @@
+package executors
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors/internal/httpreq"
+	"github.com/countersign-dev/countersign/executors/internal/mcpreq"
+	"github.com/countersign-dev/countersign/executors/internal/protocol"
+	"github.com/countersign-dev/countersign/executors/internal/secret"
+	"github.com/countersign-dev/countersign/executors/internal/sshreq"
+	"github.com/countersign-dev/countersign/executors/internal/vault"
+)
+
+// The requests made here are only for showing to policy.
+
+// Rehearse is [Boundary.Prepare] with no boundary: it reads no secret and contacts nothing.
+func Rehearse(o Options, name string, arguments jsontext.Value) (*Request, error) {
+	b := &Boundary{targets: map[string]*target{}}
+	for known := range o.Targets {
+		b.targets[known] = nil
+	}
+	if _, err := b.lookup(name); err != nil {
+		return nil, err
+	}
+	var address string
+	if o.Vault != nil {
+		client, err := vault.New(*o.Vault, silent)
+		if err != nil {
+			return nil, fmt.Errorf("vault: %w", err)
+		}
+		defer client.Close()
+		address = client.String()
+	}
+	t, err := newTarget(o.Deployment, name, o.Targets[name], o.Limits, new(secret.Store))
+	if err == nil {
+		err = t.bindVault(address)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("target %q: %w", name, err)
+	}
+	defer t.executor.Close()
+	return t.request(t.executor.Prepare(arguments))
+}
+
+// Recorded rebuilds the request of an action, for its target as it was then.
+// Unless payload is the one that the action binds, whole is false and the request has an empty one.
+func Recorded(a *envelope.Action, payload []byte, limits Limits) (r *Request, whole bool, err error) {
+	var bound struct {
+		Body  *envelope.Payload `json:"body"`
+		Stdin *envelope.Payload `json:"stdin"`
+		JSON  *envelope.Payload `json:"json"`
+	}
+	if err := json.Unmarshal(a.Arguments, &bound); err != nil {
+		return nil, false, err
+	}
+	whole = true
+	for _, want := range []*envelope.Payload{bound.Body, bound.Stdin, bound.JSON} {
+		if want != nil && *want != protocol.Bind(payload) {
+			payload, whole = nil, want.Length == 0
+		}
+	}
+	limits = withDefaults(limits)
+	// The payload was within the limit of its day.
+	limits.Payload = max(limits.Payload, len(payload))
+	var content content
+	switch a.Operation {
+	case httpreq.Operation:
+		accepted, _, _ := httpreq.Accept(strings.Fields(a.Target.AcceptDoubts)) // checked when the action was decided
+		content, err = httpreq.Restore(a.Arguments, payload, &httpreq.Rules{Limits: limits, Accepted: accepted})
+	case sshreq.Operation:
+		content, err = sshreq.Restore(a.Arguments, payload, limits)
+	case mcpreq.Operation:
+		if !whole {
+			payload = []byte("{}")
+		}
+		content, err = mcpreq.Restore(a.Arguments, payload, mcpreq.Rules{Limits: limits})
+	default:
+		err = fmt.Errorf("this version does not know the operation %.50q", a.Operation)
+	}
+	t := &target{identity: a.Target, surface: a.ActingSurface, operation: a.Operation}
+	r, err = t.request(unsendable{content}, err)
+	return r, whole, err
+}
+
+// content is a [protocol.Request] less its way to the target.
+type content interface {
+	Arguments() jsontext.Value
+	Payload() []byte
+	View() jsontext.Value
+	Unread() jsontext.Value
+	Intent() []byte
+	Key() string
+	Doubts() []string
+	Writes() bool
+}
+
+type unsendable struct{ content }
+
+func (unsendable) Connect(context.Context, protocol.Approved) (protocol.Link, error) {
+	return nil, protocol.Errorf(ErrNotSent, "a recorded request cannot be sent")
+}
