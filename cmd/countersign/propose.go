@@ -25,13 +25,17 @@ type proposeCmd struct {
 	Method string `arg:"" optional:"" help:"The HTTP method."`
 	Path   string `arg:"" optional:"" help:"The path, with its query."`
 
-	Header    []string      `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header to send. May be repeated."`
-	Data      string        `short:"d" placeholder:"BODY" help:"The body, byte for byte: text, @FILE, or @- for stdin. Without a content-type, text that is not JSON goes as a form."`
-	Arguments string        `placeholder:"JSON" help:"The raw arguments, in place of method and path: JSON, @FILE or @-."`
-	When      record.Run    `name:"run" enum:"on_approval,on_request" default:"on_approval" help:"Run it once approved (on_approval), or only while you wait for it (on_request)."`
-	Wait      time.Duration `default:"25s" help:"How long to wait for people."`
+	requestFlags
+	When record.Run    `name:"run" enum:"on_approval,on_request" default:"on_approval" help:"Run it once approved (on_approval), or only while you wait for it (on_request)."`
+	Wait time.Duration `default:"25s" help:"How long to wait for people."`
 	proposalFlags
 	agentFlags
+}
+
+type requestFlags struct {
+	Header    []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header to send. May be repeated."`
+	Data      string   `short:"d" placeholder:"BODY" help:"The body, byte for byte: text, @FILE, or @- for stdin. Without a content-type, text that is not JSON goes as a form."`
+	Arguments string   `placeholder:"JSON" help:"The raw arguments, in place of method and path: JSON, @FILE or @-."`
 }
 
 const defaultTask = "cli"
@@ -56,7 +60,7 @@ func (c *proposeCmd) Run(ctx context.Context, u *ui) error {
 	if c.Wait < 0 {
 		return misuse("give 0 to return at once", "--wait cannot be negative")
 	}
-	arguments, err := c.arguments(ctx)
+	arguments, err := c.arguments(ctx, c.Method, c.Path, c.command("propose", c.Target, "GET", "/v1/balance"))
 	if err != nil {
 		return err
 	}
@@ -120,20 +124,19 @@ type httpArguments struct {
 	BodyBase64 []byte              `json:"body_base64,omitempty"`
 }
 
-func (c *proposeCmd) arguments(ctx context.Context) (jsontext.Value, error) {
-	example := "for example: " + c.command("propose", c.Target, "GET", "/v1/balance")
+func (c requestFlags) arguments(ctx context.Context, method, path, example string) (jsontext.Value, error) {
 	switch {
-	case c.Arguments != "" && (c.Method != "" || c.Data != "" || len(c.Header) > 0):
+	case c.Arguments != "" && (method != "" || c.Data != "" || len(c.Header) > 0):
 		return nil, misuse("put them into the JSON, or leave out --arguments", "--arguments takes the place of METHOD, PATH, -H and -d")
 	case c.Arguments != "":
 		return c.rawArguments(ctx)
-	case c.Path == "":
-		return nil, misuse(example, "give a METHOD and a PATH, or --arguments")
+	case path == "":
+		return nil, misuse("for example: "+example, "give a METHOD and a PATH, or --arguments")
 	}
-	if err := requireText(append([]string{c.Method, c.Path}, c.Header...)...); err != nil {
+	if err := requireText(append([]string{method, path}, c.Header...)...); err != nil {
 		return nil, err
 	}
-	arguments := httpArguments{Method: c.Method, Path: c.Path, Headers: map[string][]string{}}
+	arguments := httpArguments{Method: method, Path: path, Headers: map[string][]string{}}
 	for i, header := range c.Header {
 		name, value, found := strings.Cut(header, ":")
 		if !found {
@@ -166,7 +169,7 @@ func defaultsToForm(body []byte) bool {
 
 func isBinary(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }
 
-func (c *proposeCmd) rawArguments(ctx context.Context) (jsontext.Value, error) {
+func (c requestFlags) rawArguments(ctx context.Context) (jsontext.Value, error) {
 	text, err := readValue(ctx, c.Arguments)
 	if err != nil {
 		return nil, err
