@@ -29,6 +29,9 @@ type actionView struct {
 	Answer    []block
 	AnswerCut bool
 
+	// Live is set if the page refreshes itself.
+	Live bool
+
 	MayApprove, MayDeny bool
 	// Barred says why the person may not approve an open card.
 	Barred string
@@ -39,14 +42,11 @@ type actionView struct {
 func (a *actionView) Previous() int  { return a.Sheet - 1 }
 func (a *actionView) Following() int { return a.Sheet + 1 }
 
-// Live is false while the card is open: what a person is deciding on must not change under them.
-func (a *actionView) Live() bool { return !a.Card.Open && !a.State.Over() }
-
 // Meaning says how much a kind of claim claims, or is "".
 func (*actionView) Meaning(kind record.ClaimKind) string { return meanings[kind] }
 
 var meanings = map[record.ClaimKind]string{
-	record.DecisionClaim: "what was permitted",
+	record.DecisionClaim: "by policy or by people",
 	record.VoteClaim:     "one person's answer",
 	record.MatchClaim:    "the action against its approval",
 	record.AttemptClaim:  "recorded before sending",
@@ -67,6 +67,8 @@ func (c *Console) showAction(v *visit, problem *wire.Problem) error {
 		Review: review, Sheet: min(max(asked, 1), len(request)), Sheets: len(request),
 		Answer: answer[0], AnswerCut: len(answer) > 1, Comment: v.posted("comment"),
 	}
+	// What a person is deciding on must not change under them.
+	view.Live = problem == nil && !review.Card.Open && !review.State.Over()
 	view.Request = request[view.Sheet-1]
 	var document struct {
 		Approval  *envelope.Approval        `json:"approval"`

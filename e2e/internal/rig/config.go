@@ -15,6 +15,8 @@ type Config struct {
 	Name        string              `yaml:"name"`
 	Listen      string              `yaml:"listen"`
 	Admin       string              `yaml:"admin"`
+	PublicURL   string              `yaml:"public_url,omitempty"`
+	Console     *Console            `yaml:"console,omitempty"`
 	Ledger      *Ledger             `yaml:"ledger,omitempty"`
 	Replica     string              `yaml:"replica,omitempty"`
 	Audit       *Audit              `yaml:"audit,omitempty"`
@@ -42,9 +44,16 @@ type TrustedKey struct {
 
 // An Identity is an agent or a person.
 type Identity struct {
-	Token string `yaml:"token,omitempty"`
-	Owner string `yaml:"owner,omitempty"`
-	Slack string `yaml:"slack,omitempty"`
+	Token   string `yaml:"token,omitempty"`
+	Owner   string `yaml:"owner,omitempty"`
+	Slack   string `yaml:"slack,omitempty"`
+	Email   string `yaml:"email,omitempty"`
+	Subject string `yaml:"subject,omitempty"`
+}
+
+// Console says how people sign in.
+type Console struct {
+	OIDC map[string]string `yaml:"oidc"`
 }
 
 // A Group is a set of people.
