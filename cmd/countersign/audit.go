@@ -5,7 +5,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/sidecar/audit"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -56,7 +55,7 @@ func (c *auditCheckpointCmd) Run(ctx context.Context, u *ui) error {
 	if page.Checkpoint == "" {
 		return fail(exitError, codeError, "try again in a few seconds", "nothing has been sealed yet")
 	}
-	return u.print(&audit.Line{Format: audit.Format, Checkpoint: page.Checkpoint}, approvers.Visible(page.Checkpoint))
+	return u.printJSON(&audit.Line{Format: audit.Format, Checkpoint: page.Checkpoint})
 }
 
 // everyFewSeconds returns a note that stays silent through a short run.

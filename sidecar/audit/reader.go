@@ -181,8 +181,9 @@ func (r *Reader) Page(ctx context.Context, n *Notary, from, after Cursor) (*wire
 	page.Lines, page.From, page.After = string(text), string(from), string(after)
 
 	var sealedThrough ledger.Position
+	whole := from != ""
 	if latest, err := parseCheckpoint(string(head.Value)); err == nil {
-		page.Checkpoint, sealedThrough = latest.note, latest.through
+		page.Checkpoint, sealedThrough, whole = latest.note, latest.through, whole && latest.cursor() <= after
 	}
 	if page.More {
 		return page, nil
@@ -190,7 +191,7 @@ func (r *Reader) Page(ctx context.Context, n *Notary, from, after Cursor) (*wire
 	if unsealed, err := r.Ledger.Log(ctx, sealedThrough, 1); err == nil {
 		page.Unsealed = len(unsealed) > 0
 	}
-	if from != "" {
+	if whole {
 		page.End, err = n.sign((&end{from, after, now}).text())
 	}
 	return page, err
