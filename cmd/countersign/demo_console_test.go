@@ -16,15 +16,19 @@ func TestDemoTakesTheApprovalFromTheConsole(t *testing.T) {
 	jar, err := cookiejar.New(nil)
 	must(t, err)
 	browser := &http.Client{Jar: jar, Transport: &http.Transport{DisableKeepAlives: true}}
-	read := func(response *http.Response, err error) (at, page string) {
+	read := func(method, to string, form url.Values) (at, page string) {
+		request, err := http.NewRequestWithContext(t.Context(), method, to, strings.NewReader(form.Encode()))
+		must(t, err)
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		response, err := browser.Do(request)
 		must(t, err)
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
 		must(t, err)
 		return response.Request.URL.String(), string(body)
 	}
-	at, card := read(browser.Get(link))
-	_, again := read(browser.Get(link))
+	at, card := read(http.MethodGet, link, nil)
+	_, again := read(http.MethodGet, link, nil)
 	contains(t, again, "has been used")
 
 	ballot := url.Values{"vote": {"approve"}}
@@ -32,9 +36,9 @@ func TestDemoTakesTheApprovalFromTheConsole(t *testing.T) {
 		lead := `name="` + name + `" value="`
 		ballot.Set(name, strings.TrimPrefix(find(t, lead+`[^"]+`, card), lead))
 	}
-	read(browser.PostForm(at+"/votes", ballot))
+	read(http.MethodPost, at+"/votes", ballot)
 	p.await(p.stdout, "Ctrl-C ends the demo")
-	_, outcome := read(browser.Get(at))
+	_, outcome := read(http.MethodGet, at, nil)
 	contains(t, outcome, "executed")
 	equal(t, strings.Count(p.signal(syscall.SIGINT).exits(exitOK).stdout, refundLogged), 1)
 }

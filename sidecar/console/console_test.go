@@ -40,7 +40,7 @@ func TestACookieHoldsOnlyAsItWasSigned(t *testing.T) {
 		"in another deployment": {jarOf("1", "test", 0), name, signed, ""},
 		"under another name":    {issuer, "b", signed, ""},
 		"edited":                {issuer, name, signed[:9] + "X" + signed[10:], ""},
-		"unsigned":              {issuer, name, signed[:strings.Index(signed, ".")], ""},
+		"unsigned":              {issuer, name, strings.Split(signed, ".")[0], ""},
 	} {
 		request := httptest.NewRequest(http.MethodGet, root, nil)
 		request.AddCookie(&http.Cookie{Name: c.jar.prefix + string(c.name), Value: c.value})
