@@ -29,7 +29,7 @@ type Finding struct {
 	Detail string `json:"detail"`
 }
 
-func (f *Finding) Error() string { return f.Place.String() + ": " + f.Detail }
+func (f *Finding) Error() string { return f.String() + ": " + f.Detail }
 
 func (p Place) finding(format string, args ...any) *Finding {
 	return &Finding{p, fmt.Sprintf(format, args...)}
