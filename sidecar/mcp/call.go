@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -16,24 +15,23 @@ import (
 
 // call answers tools/call. What the model can act on is a result; only a tool
 // that is not offered is an error of the protocol.
-func (d *Door) call(x *exchange, e *endpoint, params *sdk.CallToolParamsRaw) (sdk.Result, error) {
+func (d *Door) call(x *exchange, e *endpoint, name string, arguments jsontext.Value) (*result, *jsonrpc.Error) {
 	ctx, cancel := context.WithTimeout(x.ctx, longestCall)
 	defer cancel()
-	arguments := jsontext.Value(params.Arguments)
 	if len(arguments) == 0 || arguments.Kind() == 'n' {
 		arguments = jsontext.Value("{}")
 	}
 	var answer *result
-	if params.Name == wire.WaitTool || params.Name == wire.WithdrawTool {
-		answer = d.followUp(ctx, x, params.Name, arguments)
+	if name == wire.WaitTool || name == wire.WithdrawTool {
+		answer = d.followUp(ctx, x, name, arguments)
 	} else {
-		t := e.catalog.Load().tools[params.Name]
+		t := e.catalog.Load().tools[name]
 		if t == nil {
-			t = d.current(ctx, e).tools[params.Name]
+			t = d.current(ctx, e).tools[name]
 		}
 		if t == nil {
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf(
-				"NOT RUN: no tool %.128q is offered now; its server may be down, so list the tools again", params.Name)}
+				"NOT RUN: no tool %.128q is offered now; its server may be down, so list the tools again", name)}
 		}
 		answer = d.propose(ctx, x, t, arguments)
 	}

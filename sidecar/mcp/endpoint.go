@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,12 +26,16 @@ type endpoint struct {
 	catalog atomic.Pointer[catalog]
 }
 
-func (d *Door) newEndpoint() *endpoint {
-	self := &sdk.Implementation{Name: "countersign", Version: "(devel)"}
+var self = sync.OnceValue(func() *sdk.Implementation {
+	version := "(devel)"
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		self.Version = info.Main.Version
+		version = info.Main.Version
 	}
-	e := &endpoint{server: sdk.NewServer(self, &sdk.ServerOptions{
+	return &sdk.Implementation{Name: "countersign", Version: version}
+})
+
+func (d *Door) newEndpoint() *endpoint {
+	e := &endpoint{server: sdk.NewServer(self(), &sdk.ServerOptions{
 		Instructions: instructions,
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{ListChanged: true}},
 	})}
@@ -41,7 +46,11 @@ func (d *Door) newEndpoint() *endpoint {
 			case *sdk.ListToolsRequest:
 				return &listing{Tools: d.current(x.ctx, e).definitions, revised: x.revised(), Cacheable: sdk.Cacheable{CacheScope: "private"}}, nil
 			case *sdk.CallToolRequest:
-				return d.call(x, e, request.Params)
+				answer, fault := d.call(x, e, request.Params.Name, jsontext.Value(request.Params.Arguments))
+				if fault != nil {
+					return nil, fault
+				}
+				return answer, nil
 			case *sdk.SubscriptionsListenRequest:
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithCancel(ctx)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -12,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
@@ -21,13 +20,7 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-const (
-	sessionHeader = "Mcp-Session-Id"
-	// sessionless is the first revision without initialize. Revisions sort as text.
-	sessionless = "2026-07-28"
-)
-
-var methods = []string{"initialize", "server/discover", "ping", "tools/list", "tools/call", "subscriptions/listen"}
+const sessionHeader = "Mcp-Session-Id"
 
 // An exchange is one POST, as the handlers behind the SDK need to know it.
 type exchange struct {
@@ -62,61 +55,46 @@ func (x *exchange) revised() revised {
 	return revised{"complete"}
 }
 
-// A head is what the door reads of a message before the SDK does.
-type head struct {
-	ID     jsontext.Value `json:"id"`
-	Method string         `json:"method"`
-	Params struct {
-		RequestID jsontext.Value `json:"requestId"`
-	} `json:"params"`
-}
-
 func (d *Door) post(w http.ResponseWriter, r *http.Request, e *endpoint, agent string) {
 	body, err := door.ReadBody(r, door.LargestAction(d.Limits.Payload))
 	if err != nil {
 		door.WriteProblem(w, d.Gate.Problem(err))
 		return
 	}
-	// The SDK takes the last of two equal keys, and repairs bad Unicode. Other faults are its to report.
-	var message head
-	if fault, malformed := errors.AsType[*jsontext.SyntacticError](readHead(body, &message)); malformed {
-		why := wire.Invalid("%s: the message is refused %v", notRun, strictjson.Explain(fault, ""))
-		refuseMessage(w, http.StatusBadRequest, message.ID, jsonrpc.CodeParseError, why.Detail)
-		return
-	}
-	revision := r.Header.Get("Mcp-Protocol-Version")
-	if message.ID != nil && message.Method != "" && !slices.Contains(methods, message.Method) {
-		// The SDK would answer some with an empty list, and refuse others in plain text.
-		status := http.StatusNotFound
-		if revision < sessionless {
-			status = http.StatusOK
-		}
-		refuseMessage(w, status, message.ID, jsonrpc.CodeMethodNotFound, "Countersign offers tools only")
-		return
-	}
+	var m message
+	malformed := m.read(body)
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	switch session := r.Header.Get(sessionHeader); {
-	case message.Method == "initialize":
+	case m.Method == "initialize":
 		// Nothing is stored under it. It tells one client's request ids from another's.
 		w.Header().Set(sessionHeader, rand.Text())
 	case session == "":
-	case message.Method == "notifications/cancelled":
-		d.inFlight.cancel(requestName{agent, session, string(message.Params.RequestID)})
-	case message.Method == "tools/call":
-		defer d.inFlight.add(requestName{agent, session, string(message.ID)}, cancel)()
+	case m.Method == "notifications/cancelled":
+		d.inFlight.cancel(requestName{agent, session, string(m.Params.RequestID)})
+	case m.Method == "tools/call":
+		defer d.inFlight.add(requestName{agent, session, string(m.ID)}, cancel)()
 	}
 
-	x := &exchange{ctx: ctx, agent: agent, task: door.Task(r, ""), revision: revision}
-	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	if message.Method == "subscriptions/listen" {
-		e.handler.ServeHTTP(w, r)
-		return
-	}
+	x := &exchange{ctx: ctx, agent: agent, task: door.Task(r, ""), revision: r.Header.Get("Mcp-Protocol-Version")}
 	reply := &heldReply{header: w.Header(), status: http.StatusOK}
-	e.handler.ServeHTTP(reply, r)
+	switch {
+	case malformed != nil:
+		why := fmt.Sprintf("%s: the message is refused %v", notRun, strictjson.Explain(malformed, ""))
+		m.answer(reply, x.revision, nil, &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: why})
+	case m.ID != nil && m.Method != "" && !slices.Contains(methods, m.Method):
+		// The SDK would answer some with an empty list, and refuse others in plain text.
+		m.answer(reply, x.revision, nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "Countersign offers tools only"})
+	case m.isPlainCall(r.Header, x.revision):
+		answer, fault := d.call(x, e, m.Params.Name, m.Params.Arguments)
+		m.answer(reply, x.revision, answer, fault)
+	case m.Method == "subscriptions/listen":
+		e.serve(w, r, x, body)
+		return
+	default:
+		e.serve(reply, r, x, body)
+	}
 	// Asked before writing, since a client may hang up as soon as it has its answer.
 	left := ctx.Err() != nil
 	if reply.send(w) != nil || left {
@@ -126,32 +104,14 @@ func (d *Door) post(w http.ResponseWriter, r *http.Request, e *endpoint, agent s
 	}
 }
 
-// readHead checks all of body, also where it is a batch or has fields of the wrong type.
-func readHead(body []byte, into *head) error {
-	err := json.Unmarshal(body, into)
-	if _, stoppedEarly := errors.AsType[*json.SemanticError](err); stoppedEarly {
-		return json.Unmarshal(body, new(jsontext.Value))
-	}
-	return err
+// serve leaves a message to the SDK.
+func (e *endpoint) serve(w http.ResponseWriter, r *http.Request, x *exchange, body []byte) {
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	e.handler.ServeHTTP(w, r)
 }
 
-func refuseMessage(w http.ResponseWriter, status int, id jsontext.Value, code int, why string) {
-	type failure struct {
-		Code    int    `json:"code"`
-		Message string `json:"message"`
-	}
-	if !id.IsValid() {
-		id = nil
-	}
-	// It fails only on invalid JSON or Unicode, and there is none.
-	_ = door.WriteJSON(w, status, &struct {
-		Version string         `json:"jsonrpc"`
-		ID      jsontext.Value `json:"id"`
-		Error   failure        `json:"error"`
-	}{"2.0", id, failure{code, why}})
-}
-
-// A heldReply takes the SDK's answer, which does not report a failed write.
+// A heldReply keeps an answer until it is whole, since the SDK does not report a failed write.
 type heldReply struct {
 	bytes.Buffer
 	header http.Header
