@@ -99,7 +99,7 @@ func rewrite(t *testing.T, stored *harness.Stored, change func(*envelope.Action)
 
 func TestWhoeverWritesToRedisCannotChangeAProposalOrItsCard(t *testing.T) {
 	t.Parallel()
-	const planted = "planted"
+	const planted, timeDigits = "planted", 10
 	lowerQuorum := func(a *envelope.Action) { a.Approval.Asks[0].Quorum = 1 }
 	each(t, map[string]func(*testing.T, *harness.Stored){
 		"quorum": func(t *testing.T, s *harness.Stored) { rewrite(t, s, lowerQuorum) },
@@ -131,7 +131,7 @@ func TestWhoeverWritesToRedisCannotChangeAProposalOrItsCard(t *testing.T) {
 			action.Digest = stored.Proposal.Digest
 		})
 		// The writer also asks for the card to be drawn again.
-		f.Redis.Do("zadd", "countersign:{support}:i:cards", 0, "0/"+action.ID)
+		f.Redis.Do("zadd", "countersign:{support}:i:cards", 0, action.ID[:timeDigits]+"/"+action.ID)
 
 		// Both approve whatever is there now.
 		desk.Person("lee").Approve(action)

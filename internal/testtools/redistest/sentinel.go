@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -108,15 +109,21 @@ func (g *Group) FailoverTo(successor *Server) {
 	successor.t.Helper()
 	sentinel := g.Sentinels[slices.IndexFunc(g.Sentinels, (*Server).Up)]
 	for g.Settle() != successor {
-		old := g.Master()
 		g.prefer(successor)
 		sentinel.await("it to learn whom to prefer", func() bool { return sentinel.prefers(successor) })
 		sentinel.await("a failover to begin", func() bool {
 			return sentinel.client.Do(context.Background(), "sentinel", "failover", MasterName).Err() == nil
 		})
-		sentinel.await("a failover to end", func() bool { return g.Master() != old })
+		// Whom it leaves as the master is another matter: the other Sentinels may undo it.
+		sentinel.await("a failover to end", func() bool { return !sentinel.failingOver() })
 	}
 	g.prefer(nil)
+}
+
+func (s *Server) failingOver() bool {
+	master := redis.NewMapStringStringCmd(context.Background(), "sentinel", "master", MasterName)
+	s.check(s.client.Process(context.Background(), master))
+	return strings.Contains(master.Val()["flags"], "failover_in_progress")
 }
 
 const usualPriority, bestPriority = "100", "1"
