@@ -79,7 +79,7 @@ func (c proxyClient) stream(p harness.Proposal) *http.Response {
 	return response
 }
 
-func (c proxyClient) send(p harness.Proposal) *relayed { return c.read(c.open(p)) } //nolint:bodyclose // read closes it
+func (c proxyClient) send(p harness.Proposal) *relayed { return c.read(c.open(p)) }
 
 // meanwhile starts a call. The function that it returns waits for the answer.
 func (c proxyClient) meanwhile(p harness.Proposal) func() *relayed {
@@ -104,7 +104,7 @@ func (c proxyClient) dial(text string) net.Conn {
 func (c proxyClient) raw(line, rest string) *relayed {
 	c.t.Helper()
 	conn := c.dial(line + "\r\nHost: door\r\nAuthorization: Bearer TOKEN\r\nCountersign-Wait: 0s\r\n" + rest)
-	return c.read(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // read closes it
+	return c.read(http.ReadResponse(bufio.NewReader(conn), nil))
 }
 
 func (c proxyClient) read(response *http.Response, err error) *relayed {

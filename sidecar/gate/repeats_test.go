@@ -27,7 +27,7 @@ func TestARepeatJoinsUntilTheResultIsHandedOver(t *testing.T) {
 	w.wantRepeat(w.propose(otherTask, "", record.Pending), first, "")
 
 	w.approve(first)
-	ended, _, err := w.await(t.Context(), must(w.current(t.Context(), first.ID)), forever, false)
+	ended, _, err := w.await(t.Context(), must(w.current(t.Context(), first.ID)), forever, false, nil)
 	if err != nil || ended.State != record.Executed {
 		t.Fatal(ended, err)
 	}

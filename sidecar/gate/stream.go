@@ -47,8 +47,8 @@ func (g *Gate) newStream(caller context.Context, h *held, r *relay, timeout time
 	}
 	s.ctx, s.cut = context.WithCancelCause(context.Background())
 	s.unwatch = context.AfterFunc(caller, func() {
-		go s.cutAfter(s.linger, errCallerLeft)
 		g.missed(h)
+		s.cutAfter(s.linger, errCallerLeft)
 	})
 	// The rest of the drain's time is for recording how the stream ended.
 	grace := g.times.Drain * 3 / 4
@@ -83,7 +83,7 @@ func (s *Stream) Read(p []byte) (n int, err error) {
 		n = copy(p, r.start)
 		r.start = r.start[n:]
 	default:
-		n, err = r.response.Body.Read(p)
+		n, err = r.response.Gather(p)
 	}
 	s.hash.Write(p[:n])
 	s.length += n

@@ -15,9 +15,11 @@ const (
 	writeTimeout = time.Minute
 	// socketRoom is how much any socket takes without its peer reading.
 	socketRoom = 4 << 10
+	// streamBuffer is the largest chunk, each of which costs the server three writes.
+	streamBuffer = 256 << 10
 )
 
-var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+var buffers = sync.Pool{New: func() any { return new([streamBuffer]byte) }}
 
 // deliver fails unless the whole answer went to a client that was still there.
 func (x *exchange) deliver() error {
@@ -77,7 +79,7 @@ func (x *exchange) stream() error {
 	}()
 
 	x.w.WriteHeader(x.answer.Status)
-	buffer := buffers.Get().(*[32 << 10]byte)
+	buffer := buffers.Get().(*[streamBuffer]byte)
 	defer buffers.Put(buffer)
 	var n int
 	var end error

@@ -68,6 +68,9 @@ func (p *Process) AwaitLine(part string) (string, error) {
 // Signal sends a signal, unless the process has ended.
 func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
 
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Wait returns nil if the process exits with status 0. It kills one that outlasts [Patience].
 func (p *Process) Wait() error {
 	select {

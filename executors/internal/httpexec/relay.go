@@ -64,6 +64,18 @@ func (r *Response) Open() (start []byte, whole bool) {
 // Bounded reports whether the target has said how long the body is.
 func (r *Response) Bounded() bool { return r.sizeHint >= 0 }
 
+// Gather reads Body. While a body of known length comes as fast as it is read,
+// it goes on to fill p, which spares a relay most of its writes.
+func (r *Response) Gather(p []byte) (n int, err error) {
+	const fullRead = readBufferSize * 3 / 4
+	for {
+		got, err := r.Body.Read(p[n:])
+		if n += got; err != nil || !r.Bounded() || got < fullRead || len(p)-n < readBufferSize {
+			return n, err
+		}
+	}
+}
+
 // holdsBody reports whether a whole body can be read without waiting.
 func (c *conn) holdsBody(length int64, chunked bool) bool {
 	switch {
