@@ -41,7 +41,7 @@ after signal N, 125 if Countersign failed, 126 if the program cannot be run and 
 func (c *runCmd) Run(ctx context.Context, u *ui) error {
 	code, err := c.execute(ctx, u)
 	if err != nil {
-		u.report(err)
+		_ = u.report(err) // its code could pass for the program's
 	}
 	return code
 }
