@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -43,15 +44,15 @@ type round struct {
 }
 
 // load keeps one request in flight on each connection, and sees every one through.
-func load(ctx context.Context, s *side, body string, connections int, duration time.Duration) (round, error) {
-	request, callers := s.request(body), make([]*caller, connections)
+func load(ctx context.Context, s *side, body string, r row, duration time.Duration) (round, error) {
+	request, callers := s.request(body), make([]*caller, r.connections)
 	for i := range callers {
 		conn, err := net.Dial("tcp", s.address)
 		if err != nil {
 			return round{}, err
 		}
 		defer conn.Close()
-		callers[i] = &caller{conn: conn, request: bytes.Clone(request), success: s.success}
+		callers[i] = &caller{conn: conn, request: bytes.Clone(request), success: s.success, download: r.unit.download}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	start := time.Now()
@@ -75,6 +76,8 @@ func load(ctx context.Context, s *side, body string, connections int, duration t
 type caller struct {
 	conn             net.Conn
 	request, success []byte
+	download         bool
+	answer           []byte
 	latencies        []time.Duration
 }
 
@@ -84,8 +87,7 @@ func (c *caller) callUntil(ctx context.Context, end time.Time) error {
 	}
 	before, _, _ := bytes.Cut(c.request, []byte(serialSlot))
 	serial := c.request[len(before):][:len(serialSlot)]
-	reader := bufio.NewReader(c.conn)
-	var answer []byte
+	reader := bufio.NewReaderSize(c.conn, 64<<10)
 	for sent := time.Now(); ctx.Err() == nil; {
 		for i, n := len(serial)-1, serials.Add(1); i >= 0; i, n = i-1, n/10 {
 			serial[i] = '0' + byte(n%10)
@@ -93,16 +95,8 @@ func (c *caller) callUntil(ctx context.Context, end time.Time) error {
 		if _, err := c.conn.Write(c.request); err != nil {
 			return err
 		}
-		ok, length, err := readHead(reader, "HTTP/1.1 200 ")
-		if err != nil {
+		if err := c.receive(reader); err != nil {
 			return err
-		}
-		answer = slices.Grow(answer[:0], length)[:length]
-		if _, err := io.ReadFull(reader, answer); err != nil {
-			return err
-		}
-		if !ok || !bytes.Contains(answer, c.success) {
-			return fmt.Errorf("want status 200 and %s, got: %s", c.success, answer)
 		}
 		now := time.Now()
 		c.latencies, sent = append(c.latencies, now.Sub(sent)), now
@@ -111,4 +105,24 @@ func (c *caller) callUntil(ctx context.Context, end time.Time) error {
 		}
 	}
 	return ctx.Err()
+}
+
+func (c *caller) receive(reader *bufio.Reader) error {
+	ok, length, err := readHead(reader, "HTTP/1.1 200 ")
+	switch {
+	case err != nil:
+		return err
+	case ok && c.download:
+		return skipDownload(reader, length)
+	case length == chunked:
+		return errors.New("an answer has no Content-Length")
+	}
+	c.answer = slices.Grow(c.answer[:0], length)[:length]
+	if _, err := io.ReadFull(reader, c.answer); err != nil {
+		return err
+	}
+	if !ok || !bytes.Contains(c.answer, c.success) {
+		return fmt.Errorf("want status 200 and %s, got: %s", c.success, c.answer)
+	}
+	return nil
 }

@@ -33,9 +33,10 @@ type row struct {
 }
 
 var rows = []row{
-	{"64 connections, 90 B", 64, 90, requests, []starter{startProxy, startSidecar}},
-	{"1 connection, 90 B", 1, 90, requests, []starter{startProxy, startSidecar}},
-	{"4 connections, 1 MiB", 4, 1 << 20, megabytes, []starter{startProxy, startSidecar}},
+	{"64 connections, 90 B", 64, 90, requests, []starter{startProxy, startSidecar, startRelay}},
+	{"1 connection, 90 B", 1, 90, requests, []starter{startProxy, startSidecar, startRelay}},
+	{"4 connections, 1 MiB", 4, 1 << 20, megabytes, []starter{startProxy, startSidecar, startRelay}},
+	{"1 download, 64 MiB", 1, 90, downloads, []starter{startProxy, startRelay}},
 	{"Redis, 64 conn., 90 B", 64, 90, requests, []starter{startProxy, startOnRedis}},
 	{"Redis, 1 conn., 90 B", 1, 90, requests, []starter{startProxy, startOnRedis}},
 }
@@ -128,6 +129,9 @@ func (s settings) measure(ctx context.Context, r row) error {
 		return err
 	}
 	defer target.close()
+	if r.unit.download {
+		target.answerWith(refund(downloadSize))
+	}
 	var sides []*side
 	for _, start := range r.sides {
 		side, err := start(s, target)
@@ -143,7 +147,7 @@ func (s settings) measure(ctx context.Context, r row) error {
 	for round := range s.rounds + 1 {
 		for _, side := range sides {
 			before := target.received.Load()
-			result, err := load(ctx, side, body, r.connections, s.duration)
+			result, err := load(ctx, side, body, r, s.duration)
 			if err != nil {
 				return fmt.Errorf("%s: %w\n%s", side.name, err, side.process.Output())
 			}

@@ -51,11 +51,16 @@ func serveProxy(upstream string) error {
 		return err
 	}
 	fmt.Println(listeningOn + listener.Addr().String())
-	return http.Serve(listener, &httputil.ReverseProxy{
+	proxy := &httputil.ReverseProxy{
 		Rewrite:    func(r *httputil.ProxyRequest) { r.SetURL(to) },
 		Transport:  &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true},
 		BufferPool: &buffers{sync.Pool{New: func() any { return new(buffer) }}},
-	})
+	}
+	return http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Otherwise a quick answer can close the request's body under the transport, which then hangs up.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		proxy.ServeHTTP(w, r)
+	}))
 }
 
 type buffer [32 << 10]byte

@@ -9,11 +9,14 @@ import (
 type unit struct {
 	name       string
 	perRequest func(bodySize int) float64
+	// download is set where the large body is the answer.
+	download bool
 }
 
 var (
-	requests  = unit{"req/s", func(int) float64 { return 1 }}
-	megabytes = unit{"MB/s", func(bodySize int) float64 { return float64(bodySize) / 1e6 }}
+	requests  = unit{"req/s", func(int) float64 { return 1 }, false}
+	megabytes = unit{"MB/s", func(bodySize int) float64 { return float64(bodySize) / 1e6 }, false}
+	downloads = unit{"MB/s", func(int) float64 { return downloadSize / 1e6 }, true}
 )
 
 func report(r row, sides []*side) {

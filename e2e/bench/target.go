@@ -16,6 +16,7 @@ const (
 type target struct {
 	listener net.Listener
 	received atomic.Int64
+	answer   atomic.Pointer[[]byte]
 	// arrived, if set, is called for each refund before it is answered.
 	arrived func()
 }
@@ -26,6 +27,7 @@ func startTarget(arrived func()) (*target, error) {
 		return nil, err
 	}
 	t := &target{listener: listener, arrived: arrived}
+	t.answerWith(refunded)
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -38,13 +40,16 @@ func startTarget(arrived func()) (*target, error) {
 	return t, nil
 }
 
+func (t *target) answerWith(body string) {
+	t.answer.Store(new(fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)))
+}
+
 func (t *target) url() string { return "http://" + t.listener.Addr().String() }
 
 func (t *target) close() { _ = t.listener.Close() }
 
 func (t *target) serve(conn net.Conn) {
 	defer conn.Close()
-	answer := fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(refunded), refunded)
 	reader := bufio.NewReaderSize(conn, 64<<10)
 	for {
 		isRefund, length, err := readHead(reader, "POST "+refundsPath+" ")
@@ -58,7 +63,7 @@ func (t *target) serve(conn net.Conn) {
 		if t.arrived != nil {
 			t.arrived()
 		}
-		if _, err := conn.Write(answer); err != nil {
+		if _, err := conn.Write(*t.answer.Load()); err != nil {
 			return
 		}
 	}
