@@ -36,6 +36,8 @@ var rows = []row{
 	{"64 connections, 90 B", 64, 90, requests, []starter{startProxy, startSidecar, startRelay}},
 	{"1 connection, 90 B", 1, 90, requests, []starter{startProxy, startSidecar, startRelay}},
 	{"4 connections, 1 MiB", 4, 1 << 20, megabytes, []starter{startProxy, startSidecar, startRelay}},
+	{"MCP, 64 conn., 90 B", 64, 90, requests, []starter{startMCPRelay, startMCPSidecar}},
+	{"MCP, 1 conn., 90 B", 1, 90, requests, []starter{startMCPRelay, startMCPSidecar}},
 	{"1 download, 64 MiB", 1, 90, downloads, []starter{startProxy, startRelay}},
 	{"Redis, 64 conn., 90 B", 64, 90, requests, []starter{startProxy, startOnRedis}},
 	{"Redis, 1 conn., 90 B", 1, 90, requests, []starter{startProxy, startOnRedis}},
@@ -56,12 +58,16 @@ func main() {
 	flag.StringVar(&s.binary, "binary", "", "measure this `file` instead of building one")
 	flag.StringVar(&s.dir, "dir", "", "`folder` on the disk to keep the ledger on (default: bin in the checkout)")
 	upstream := flag.String(proxyFlag, "", "be the bare proxy for this `URL`; the benchmark sets it")
+	mcpUpstream := flag.String(relayFlag, "", "be the bare MCP relay for this `URL`; the benchmark sets it")
 	flag.Parse()
 
 	var err error
-	if *upstream != "" {
+	switch {
+	case *upstream != "":
 		err = serveProxy(*upstream)
-	} else {
+	case *mcpUpstream != "":
+		err = serveMCPRelay(*mcpUpstream)
+	default:
 		err = s.run()
 	}
 	if err != nil {

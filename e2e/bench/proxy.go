@@ -19,13 +19,17 @@ const (
 	listeningOn = "listening on "
 )
 
-// startProxy runs this program again, as the bare proxy.
 func startProxy(_ settings, t *target) (*side, error) {
+	return startBaseline("bare reverse proxy", proxyFlag, t.url(), func(body string) []byte { return post(refundsPath, rig.Token(agent), body) })
+}
+
+// startBaseline runs this program again, with the flag that makes it a bare relay to upstream.
+func startBaseline(name, flag, upstream string, request func(string) []byte) (*side, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	process, err := rig.Start(exec.Command(self, "-"+proxyFlag, t.url()))
+	process, err := rig.Start(exec.Command(self, "-"+flag, upstream))
 	if err != nil {
 		return nil, err
 	}
@@ -34,10 +38,20 @@ func startProxy(_ settings, t *target) (*side, error) {
 		process.Kill()
 		return nil, err
 	}
-	return &side{
-		name: "bare reverse proxy", process: process, address: strings.TrimPrefix(line, listeningOn), success: []byte(refunded),
-		request: func(body string) []byte { return post(refundsPath, rig.Token(agent), body) },
-	}, nil
+	return &side{name: name, process: process, address: strings.TrimPrefix(line, listeningOn), success: []byte(refunded), request: request}, nil
+}
+
+func serveBaseline(handler http.Handler) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	fmt.Println(listeningOn + listener.Addr().String())
+	return http.Serve(listener, handler)
+}
+
+func pooled() *http.Transport {
+	return &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true}
 }
 
 // serveProxy pools connections and buffers, so that the baseline is a fair one.
@@ -46,17 +60,12 @@ func serveProxy(upstream string) error {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	fmt.Println(listeningOn + listener.Addr().String())
 	proxy := &httputil.ReverseProxy{
 		Rewrite:    func(r *httputil.ProxyRequest) { r.SetURL(to) },
-		Transport:  &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true},
+		Transport:  pooled(),
 		BufferPool: &buffers{sync.Pool{New: func() any { return new(buffer) }}},
 	}
-	return http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return serveBaseline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Otherwise a quick answer can close the request's body under the transport, which then hangs up.
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		proxy.ServeHTTP(w, r)

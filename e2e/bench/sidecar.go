@@ -49,7 +49,7 @@ func (s settings) serve(config *rig.Config) (process *rig.Process, at rig.Addres
 	if err != nil {
 		return nil, at, err
 	}
-	if err := errors.Join(config.Write(dir), os.CopyFS(filepath.Join(dir, "policy"), rego.Starter)); err != nil {
+	if err := errors.Join(os.CopyFS(filepath.Join(dir, "policy"), rego.Starter), config.Write(dir)); err != nil {
 		return nil, at, err
 	}
 	if process, err = rig.Serve(s.binary, dir, "PAYMENTS_KEY=sk_"+rand.Text()); err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"net"
 	"sync/atomic"
@@ -51,6 +52,11 @@ func (t *target) close() { _ = t.listener.Close() }
 func (t *target) serve(conn net.Conn) {
 	defer conn.Close()
 	reader := bufio.NewReaderSize(conn, 64<<10)
+	if start, _ := reader.Peek(len("DELETE " + mcpPath)); bytes.Contains(start, []byte(mcpPath)) {
+		for t.answerMCP(reader, conn) == nil {
+		}
+		return
+	}
 	for {
 		isRefund, length, err := readHead(reader, "POST "+refundsPath+" ")
 		if err != nil || !isRefund {
