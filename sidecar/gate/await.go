@@ -73,6 +73,8 @@ func (g *Gate) runSoon(h *held) {
 		defer release()
 		if _, err := g.runApproved(ctx, h, nil); err != nil {
 			g.log.Warn("an approved action could not be started, and will be tried again", "id", h.id(), "error", err)
+			// It is still due, and each try costs a connection and a credential.
+			pause(ctx, time.Second)
 		}
 	})
 }

@@ -70,7 +70,7 @@ func (g *Gate) deliverCards(ctx context.Context) {
 			g.background.finish(func(ctx context.Context) {
 				defer func() { <-slots; release() }()
 				if err := g.deliver(ctx, id, requests[id]); err != nil && !overtaken(err) {
-					g.log.Error("a card could not be brought up to date", "id", id, "error", err)
+					g.logDeliveryFailure(id, err)
 					pause(g.background.draining, time.Second)
 				}
 			})
@@ -154,12 +154,7 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 
 // logDeliveryFailure keeps a backlog of cards from repeating one warning.
 func (g *Gate) logDeliveryFailure(id string, err error) {
-	const quiet = 5 * time.Second
-	level := slog.LevelDebug
-	if now, last := g.now(), g.deliveryWarned.Load(); now >= envelope.Timestamp(last).Add(quiet) && g.deliveryWarned.CompareAndSwap(last, int64(now)) {
-		level = slog.LevelWarn
-	}
-	g.log.Log(context.Background(), level, "delivering a card", "id", id, "error", err)
+	g.log.Log(context.Background(), g.deliveryWarned.level(g.now(), slog.LevelWarn), "delivering a card", "id", id, "error", err)
 }
 
 func (g *Gate) giveUp(ctx context.Context, card *approvers.Card, why string) error {

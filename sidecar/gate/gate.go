@@ -103,8 +103,8 @@ type Gate struct {
 	drawing busy
 	// unsaved has the messenger's memory, by id, while the ledger will not take it.
 	unsaved sync.Map
-	// deliveryWarned is when a failed delivery was last logged as a warning.
-	deliveryWarned atomic.Int64
+	// These are for failed deliveries, and for requests that the ledger turned away.
+	deliveryWarned, refusalLogged hush
 
 	background background
 }
@@ -208,6 +208,18 @@ func (g *Gate) readIncarnation(ctx context.Context) (string, error) {
 }
 
 func (g *Gate) now() envelope.Timestamp { return envelope.At(g.clock()) }
+
+// A hush keeps one fault from being logged for everything that it touches.
+type hush struct{ last atomic.Int64 }
+
+// level returns loud at most once in five seconds, and otherwise the debug level.
+func (h *hush) level(now envelope.Timestamp, loud slog.Level) slog.Level {
+	const quiet = 5 * time.Second
+	if last := h.last.Load(); now >= envelope.Timestamp(last).Add(quiet) && h.last.CompareAndSwap(last, int64(now)) {
+		return loud
+	}
+	return slog.LevelDebug
+}
 
 // busy is a set of names that something is being done for.
 type busy struct{ done sync.Map }

@@ -91,6 +91,7 @@ func (g *Gate) keepReviewing(ctx context.Context) {
 // sweep attends to actions as they fall due.
 func (g *Gate) sweep(ctx context.Context) {
 	var trimmed time.Time
+	var trouble spell
 	approved, stop := g.ledger.Watch(dueIndex)
 	defer stop()
 	every := sweepEvery
@@ -103,9 +104,27 @@ func (g *Gate) sweep(ctx context.Context) {
 			trimmed = g.clock()
 			err = g.trim(ctx)
 		}
-		if err != nil && ctx.Err() == nil {
-			g.log.Error("keeping deadlines", "error", err)
+		if ctx.Err() == nil {
+			trouble.note(g.log, g.clock(), err)
+		}
+		if err != nil {
 			pause(ctx, time.Second)
+		}
+	}
+}
+
+// A spell is a run of failed sweeps. It is logged when it begins, once a minute, and when it ends.
+type spell struct{ began, logged time.Time }
+
+func (s *spell) note(log *slog.Logger, now time.Time, err error) {
+	switch ongoing := !s.began.IsZero(); {
+	case err == nil && ongoing:
+		log.Info("the ledger is back", "after", now.Sub(s.began).Round(time.Second))
+		*s = spell{}
+	case err != nil && now.Sub(s.logged) >= time.Minute:
+		log.Error("the ledger cannot be used, so waiting actions stand still", "error", err)
+		if s.logged = now; !ongoing {
+			s.began = now
 		}
 	}
 }

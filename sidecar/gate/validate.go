@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"unicode/utf8"
 
 	"github.com/countersign-dev/countersign/approvers"
@@ -74,14 +75,18 @@ func (g *Gate) Problem(err error) *wire.Problem {
 	case errors.Is(err, executors.ErrNotSent):
 		return wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "not sent: %v", err)
 	case errors.Is(err, ledger.ErrLogFull):
-		g.log.Error("the audit log is full, so no new action is taken; set audit.archive on an instance, or raise audit.backlog")
+		g.logRefusal("the audit log is full, so no new action is taken; set audit.archive on an instance, or raise audit.backlog")
 		return wire.Refuse(wire.Unavailable, "Tell the operator.", "the audit log is full until it is archived, and nothing starts without a record")
 	case errors.Is(err, ledger.ErrUnavailable):
-		g.log.Error("the ledger is unavailable", "error", err)
+		g.logRefusal("the ledger is unavailable", "error", err)
 		return wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "the ledger is unavailable, and nothing starts without it")
 	case overtaken(err), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "the request was interrupted")
 	}
 	g.log.Error("request failed", "error", err)
 	return wire.Refuse(wire.Internal, "Tell the operator, who will find the cause in the sidecar's log.", "the sidecar could not handle this request")
+}
+
+func (g *Gate) logRefusal(message string, args ...any) {
+	g.log.Log(context.Background(), g.refusalLogged.level(g.now(), slog.LevelError), message, args...)
 }
