@@ -150,6 +150,9 @@ func (e *errand) propose() {
 		})
 		if err != nil {
 			e.action = nil
+			if codeOf(err) == "" {
+				e.note(func() { e.unanswered++ })
+			}
 		}
 		return err == nil
 	})

@@ -26,11 +26,16 @@ func (w *world) audit() {
 		time.Sleep(time.Second)
 	}
 
-	consumed := make(map[*job]int)
+	consumed, unknown := make(map[*job]int), make(map[*job][]string)
+	lastRun := make(map[*job]string)
 	for _, r := range records {
 		j := w.jobOf(r)
 		if r.State.Consumed() {
 			consumed[j]++
+			lastRun[j] = max(lastRun[j], r.Proposal.ID)
+		}
+		if r.State == record.Unknown {
+			unknown[j] = append(unknown[j], r.Proposal.ID)
 		}
 		if !j.plan.asked() || j.followed == r.Proposal.ID {
 			j.hear(report{r.Proposal.ID, r.State, r.Proposal.Digest, r.Proposal.MayHaveRun})
@@ -41,6 +46,16 @@ func (w *world) audit() {
 		j.note(func() {
 			if j.lossesBefore == losses && j.runs > consumed[j] {
 				w.book.object("job %d ran %d times, and the ledger has %d records of that", j.number, j.runs, consumed[j])
+			}
+			// Without a key, only a loss or a crash between a stored outcome and its answer lets a retry run.
+			if j.plan.asked() || j.key != "" || j.runs == 0 || j.lossesBy > j.lossesBefore {
+				return
+			}
+			if j.runs > 1+j.unanswered {
+				w.book.object("job %d ran %d times, though only %d of its proposals went unanswered", j.number, j.runs, j.unanswered)
+			}
+			if slices.ContainsFunc(unknown[j], func(id string) bool { return id < lastRun[j] }) {
+				w.book.object("job %d was sent as %s without a person, after an attempt that ended unknown: %v", j.number, lastRun[j], unknown[j])
 			}
 		})
 	}
