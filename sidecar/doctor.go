@@ -26,7 +26,7 @@ type Finding struct {
 	Remedy  string `json:"remedy,omitempty"`
 }
 
-// Doctor checks what a config depends on. It changes nothing, so it can run beside a sidecar.
+// Doctor checks what a config depends on. It changes no action, so it can run beside a sidecar.
 func Doctor(ctx context.Context, c *config.Config) []Finding {
 	var findings []Finding
 	if runsActions(c) {

@@ -70,6 +70,9 @@ func checkRedis(ctx context.Context, c *config.Config) []Finding {
 		defer store.Close()
 		err = store.Check(ctx)
 	}
+	if errors.Is(err, ledger.ErrUnavailable) {
+		return []Finding{{subject, Failure, err.Error(), "Check that Redis is running and takes writes, and the address and TLS settings under ledger. Nothing runs until then."}}
+	}
 	if err != nil {
 		deployments := c.Name
 		if servesFleet(c) {
@@ -83,8 +86,8 @@ func checkRedis(ctx context.Context, c *config.Config) []Finding {
 	}
 	if c.Audit.Archive == "" {
 		findings = append(findings, Finding{"audit", Warning,
-			fmt.Sprintf("this instance archives no claims, and a deployment stops taking actions at %d", c.Audit.Backlog),
-			"Set audit.archive on one instance that has a lasting disk."})
+			fmt.Sprintf("this instance archives no claims; unless another does, a deployment stops taking actions at %d claims", c.Audit.Backlog),
+			"Set audit.archive on one instance that has a lasting disk. If a desk has it, nothing more is needed."})
 	}
 	return findings
 }

@@ -145,6 +145,9 @@ func (l *link) ownToken() string { return "a token with --token-file or $" + l.t
 func (l *link) tokenFrom(known identities) (string, error) {
 	name, names := l.As, slices.Sorted(maps.Keys(known))
 	switch {
+	case len(names) == 0 && l.section == "people":
+		// A person with a token would give a fleet's sidecar the power to approve.
+		return "", misuse("in a fleet, use a desk's config; otherwise add one under people and restart the sidecar", "%s lists no people", l.path())
 	case len(names) == 0:
 		return "", misuse("add one under "+l.section+" and restart the sidecar", "%s lists no %s", l.path(), l.section)
 	case name == "" && len(names) > 1:
