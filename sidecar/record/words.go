@@ -44,7 +44,7 @@ func (r *Record) next() string {
 	case Stale:
 		return fmt.Sprintf("It can no longer run as proposed%s: propose it again if it is still wanted.", r.because())
 	default:
-		return fmt.Sprintf("It was not sent%s: propose it again if it is still wanted.", r.because())
+		return fmt.Sprintf("It was not sent%s: propose it again if the cause may pass, or else tell your user.", r.because())
 	}
 }
 
