@@ -13,7 +13,7 @@ import (
 // numbers as written. It mends invalid Unicode and numbers repeated keys. It
 // returns nil if the document is malformed, or a secret spans several values.
 func (s *Scrubber) JSON(document jsontext.Value) jsontext.Value {
-	if !s.holds(document) && document.IsValid() {
+	if !s.holds(document) && document.IsValid() && !s.holdsInString(document) {
 		return document
 	}
 	var out bytes.Buffer
@@ -49,6 +49,23 @@ func (s *Scrubber) writeToken(encoder *jsontext.Encoder, token jsontext.Token) e
 		err = encoder.WriteValue(append(quoted[:len(quoted)-1], " ("+strconv.FormatInt(tokens/2+1, 10)+`)"`...))
 	}
 	return err
+}
+
+// holdsInString looks beneath a valid document's own escapes, which would
+// otherwise use up one of the two layers that a secret is found under.
+func (s *Scrubber) holdsInString(document jsontext.Value) bool {
+	if s == nil || !bytes.Contains(document, []byte(`\\`)) && !bytes.Contains(document, []byte(`\u`)) {
+		return false
+	}
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(document)); ; {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return false
+		}
+		if token.Kind() == '"' && s.holds([]byte(token.String())) {
+			return true
+		}
+	}
 }
 
 func (s *Scrubber) holds(data []byte) bool {

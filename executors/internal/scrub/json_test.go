@@ -22,3 +22,16 @@ func TestJSONStaysValid(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONsOwnEscapesHideNoSecret(t *testing.T) {
+	s := scrub.New("two\nlines")
+	for document, want := range map[string]string{
+		`["two\\\\nlines"]`:          `["[redacted]"]`,
+		`["two\u0026amp;#10;lines"]`: `["[redacted]"]`,
+		`[ "one\\\\nline\u0021" ]`:   `[ "one\\\\nline\u0021" ]`,
+	} {
+		if got := string(s.JSON([]byte(document))); got != want {
+			t.Errorf("%s became %s, want %s", document, got, want)
+		}
+	}
+}
