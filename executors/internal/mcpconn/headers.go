@@ -2,7 +2,6 @@ package mcpconn
 
 import (
 	"encoding/base64"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,11 +16,21 @@ type Mirror struct {
 	header string
 }
 
-// deepestMirror bounds the work that a schema can cause.
-const deepestMirror = 8
+// These bound the work that a schema can cause: each mirror reads the arguments again.
+const (
+	deepestMirror = 8
+	mostMirrors   = 32
+)
 
-// MirrorsOf finds the x-mcp-header marks in an input schema.
-func MirrorsOf(schema jsontext.Value) []Mirror { return appendMirrors(nil, nil, schema) }
+// MirrorsOf finds the x-mcp-header marks in an input schema. They are not valid
+// if there are too many, or if two name one header.
+func MirrorsOf(schema jsontext.Value) (_ []Mirror, valid bool) {
+	mirrors, headers := appendMirrors(nil, nil, schema), map[string]bool{}
+	for _, m := range mirrors {
+		headers[m.header] = true
+	}
+	return mirrors, len(mirrors) <= mostMirrors && len(headers) == len(mirrors)
+}
 
 func appendMirrors(mirrors []Mirror, path []string, schema jsontext.Value) []Mirror {
 	const tokenBytes = "abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~"
@@ -41,7 +50,8 @@ func appendMirrors(mirrors []Mirror, path []string, schema jsontext.Value) []Mir
 	return mirrors
 }
 
-// text returns the argument, if it is a string, a boolean or an integer that a float64 holds.
+// text returns the argument, if it is a string, a boolean or an integer that
+// JavaScript holds, written without an exponent.
 func (m Mirror) text(value jsontext.Value) (string, bool) {
 	for _, name := range m.path {
 		var members map[string]jsontext.Value
@@ -55,8 +65,9 @@ func (m Mirror) text(value jsontext.Value) (string, bool) {
 		text, err := jsontext.AppendUnquote(nil, value)
 		return string(text), err == nil
 	case '0':
-		n, err := strconv.ParseFloat(string(value), 64)
-		return strconv.FormatInt(int64(n), 10), err == nil && n == math.Trunc(n) && math.Abs(n) < 1<<53
+		whole, fraction, _ := strings.Cut(string(value), ".")
+		n, err := strconv.ParseInt(whole, 10, 64)
+		return strconv.FormatInt(n, 10), err == nil && strings.Trim(fraction, "0") == "" && -1<<53 < n && n < 1<<53
 	case 't', 'f':
 		return string(value), true
 	default:

@@ -171,6 +171,7 @@ func readTool(definition jsontext.Value) (_ Tool, valid bool) {
 	if document, err = json.Marshal(identity); err == nil {
 		err = document.Canonicalize(jsontext.CanonicalizeRawInts(false), jsontext.CanonicalizeRawFloats(false))
 	}
-	tool.hash, tool.mirrors = "sha256:"+envelope.PayloadOf(document).SHA256, mcpconn.MirrorsOf(identity.InputSchema)
-	return tool, err == nil
+	tool.hash = "sha256:" + envelope.PayloadOf(document).SHA256
+	tool.mirrors, valid = mcpconn.MirrorsOf(identity.InputSchema)
+	return tool, valid && err == nil
 }
