@@ -134,6 +134,33 @@ func TestAServerThatIsDownSpendsNothingAndComesBack(t *testing.T) {
 	})
 }
 
+func TestAListingThatABusyServerMissedIsRepeated(t *testing.T) {
+	t.Parallel()
+	arrived, finish, received := make(chan struct{}), make(chan struct{}), newJournal()
+	s := &script{tools: plainTool, call: func(string) string {
+		close(arrived)
+		<-finish
+		return resultOf("{}")
+	}}
+	g := startMCP(t, s.overHTTP(t, received), received)
+	p, approved := g.allow(callOf("echo", "{}")), g.approved()
+	var caller sync.WaitGroup
+	defer caller.Wait()
+	defer close(finish)
+	caller.Go(func() { must(g.execute(p)) })
+	<-arrived
+	s.offer(hangUp)
+	_, err := g.execute(approved)
+	equal(t, "a call whose tool cannot be checked is not sent", errors.Is(err, executors.ErrNotSent), true)
+	// One at the start, one for that call, one because it failed, and the repeat.
+	for received.count(`"tools/list"`) < 4 {
+		<-received.grown
+	}
+	equal(t, "tools of a server that is only busy", len(g.Tools()), 1)
+	s.offer(strings.Replace(plainTool, "echo", "other", 1))
+	g.awaitTools("other")
+}
+
 func TestCallsToOneServerRunTogether(t *testing.T) {
 	overSDK(t, func(t *testing.T, s *mcp.Server, g *mcpGate) {
 		const calls = 8

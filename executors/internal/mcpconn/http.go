@@ -68,7 +68,12 @@ func within(d time.Duration) protocol.Permit {
 }
 
 func (s *streamable) open(ctx context.Context, m *outgoing, fresh bool) (exchange, error) {
-	return s.connect(ctx, http.MethodPost, m, fresh, s.Timeout)
+	select {
+	case <-s.done:
+		return nil, protocol.Errorf(protocol.ErrNotSent, "the session has ended")
+	default:
+		return s.connect(ctx, http.MethodPost, m, fresh, s.Timeout)
+	}
 }
 
 func (s *streamable) connect(ctx context.Context, method string, m *outgoing, fresh bool, lasts time.Duration) (*post, error) {
@@ -219,7 +224,8 @@ func drain(response *httpexec.Response) {
 
 func (p *post) readBody(response *httpexec.Response) (*Answer, error) {
 	f := &frame{limit: p.limit}
-	if _, err := io.Copy(f, response.Body); err != nil {
+	// Most answers are small, and io.Copy would allocate 32 KiB for each.
+	if _, err := io.CopyBuffer(f, response.Body, make([]byte, 4<<10)); err != nil {
 		return nil, err
 	}
 	// A server that refuses a request unread cannot repeat its id.

@@ -18,6 +18,8 @@ const (
 	shortestStart = 30 * time.Second
 	// relistEvery finds changes that a server does not announce, and a server that hangs.
 	relistEvery = time.Minute
+	// relistSoon follows a listing that a busy server missed, which may have been for an announced change.
+	relistSoon = time.Second
 	// listPause keeps a server that announces without end from costing much.
 	listPause = 50 * time.Millisecond
 
@@ -194,18 +196,23 @@ func (t *Target) follow(ctx context.Context, c *connection) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go c.Listen(ctx)
-	for {
+	for next := relistEvery; ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-c.Ended():
 			return errors.New("the server ended the session")
 		case <-t.poked:
-		case <-time.After(relistEvery):
+		case <-time.After(next):
 		}
 		// A server that does one thing at a time is only busy.
 		busy := c.calls.Load() > 0
-		if err := t.list(ctx, c); err != nil && (!busy || !errors.Is(err, protocol.ErrUnknown)) {
+		switch err := t.list(ctx, c); {
+		case err == nil:
+			next = relistEvery
+		case busy && errors.Is(err, protocol.ErrUnknown):
+			next = relistSoon
+		default:
 			return err
 		}
 		time.Sleep(listPause)
