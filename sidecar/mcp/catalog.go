@@ -30,8 +30,13 @@ func offered(targets Targets, log *slog.Logger) []*tool {
 			tools = append(tools, &tool{offer.Target.Name, offer.Operation, describe(offer.Target)})
 		}
 	}
+	var target string
+	var compiled int
 	for _, upstream := range targets.Tools() {
-		definition, err := readDefinition(upstream.Definition)
+		if upstream.Target != target {
+			target, compiled = upstream.Target, 0
+		}
+		definition, err := readDefinition(upstream.Definition, &compiled)
 		if err != nil {
 			log.Warn("a tool is not offered, because its definition is malformed", "target", upstream.Target, "tool", upstream.Name, "error", err)
 			continue

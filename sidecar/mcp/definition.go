@@ -42,10 +42,22 @@ type icon struct {
 	Sizes    []string `json:"sizes,omitempty"`
 }
 
-// readDefinition reads what an upstream listed. A tool works without an output
-// schema, so one that clients could not use costs only itself.
-func readDefinition(listed jsontext.Value) (definition, error) {
+// Compiling a schema costs its size times its depth, and every target's tools wait for it.
+const (
+	// deepestDefinition is also within what clients' parsers take.
+	deepestDefinition   = 64
+	longestOutputSchema = 32 << 10
+	// outputSchemasPerTarget is in bytes.
+	outputSchemasPerTarget = 1 << 20
+)
+
+// readDefinition reads what an upstream listed, and adds to the bytes compiled for its target.
+// A tool works without an output schema, so one that clients could not use costs only itself.
+func readDefinition(listed jsontext.Value, compiled *int) (definition, error) {
 	var d definition
+	if nestsDeeper(listed, deepestDefinition) {
+		return d, fmt.Errorf("it nests deeper than %d", deepestDefinition)
+	}
 	err := json.Unmarshal(listed, &d)
 	if err != nil {
 		return d, err
@@ -53,10 +65,23 @@ func readDefinition(listed jsontext.Value) (definition, error) {
 	if d.InputSchema, err = objectSchema(d.InputSchema); err != nil {
 		return d, fmt.Errorf("inputSchema: %w", err)
 	}
-	if d.OutputSchema, err = objectSchema(d.OutputSchema); err != nil || !compiles(d.OutputSchema) {
-		d.OutputSchema = nil
+	output, err := objectSchema(d.OutputSchema)
+	d.OutputSchema = nil
+	if err == nil && len(output) <= min(longestOutputSchema, outputSchemasPerTarget-*compiled) {
+		if *compiled += len(output); compiles(output) {
+			d.OutputSchema = output
+		}
 	}
 	return d, nil
+}
+
+func nestsDeeper(document jsontext.Value, limit int) bool {
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(document)); decoder.StackDepth() <= limit; {
+		if _, err := decoder.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // objectSchema returns a schema of an object unchanged, unless a property's schema

@@ -1,7 +1,9 @@
 package mcp
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -9,6 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -62,6 +65,17 @@ func refusal(verdict string, p *wire.Problem) *result {
 	if p.ID != "" {
 		r.about(p.ID, p.State)
 	}
+	return r
+}
+
+// unaccepted answers a proposal that failed with err. An outage can come after the action was recorded.
+func unaccepted(err error, p *wire.Problem) *result {
+	if p.Code != wire.Unavailable && p.Code != wire.Internal || errors.Is(err, executors.ErrNotSent) {
+		return refusal(notAccepted, p)
+	}
+	r := refusal(noNews, p)
+	r.say("The call may have been recorded first, and then runs if a person approves it: report it neither as done nor as cancelled. " +
+		"The same call again, with the same arguments, finds it if it was.")
 	return r
 }
 
@@ -127,8 +141,20 @@ func readToolResult(stored jsontext.Value, r *result) error {
 		StructuredContent jsontext.Value   `json:"structuredContent"`
 		IsError           bool             `json:"isError"`
 		Meta              object           `json:"_meta"`
+		Truncated         jsontext.Value   `json:"truncated"`
 	}
 	err := json.Unmarshal(stored, &upstream)
+	if err == nil && slices.ContainsFunc(upstream.Content, isNoBlock) {
+		return errors.New("its content is malformed")
+	}
+	// A client throws away a success that lacks what the output schema promises, and the model would call again.
+	if upstream.Truncated.Kind() == 't' && upstream.StructuredContent == nil {
+		ending := "succeeded"
+		if upstream.IsError {
+			ending = "reported an error"
+		}
+		*r, upstream.IsError = *notice(ran, "The tool %s, but its answer cannot be shown in full.", ending), true
+	}
 	r.Content, r.StructuredContent, r.IsError = append(r.Content, upstream.Content...), upstream.StructuredContent, upstream.IsError
 	for key, value := range upstream.Meta {
 		if !strings.HasPrefix(key, ownMeta) && key != sdk.MetaKeyServerInfo {
@@ -136,6 +162,13 @@ func readToolResult(stored jsontext.Value, r *result) error {
 		}
 	}
 	return err
+}
+
+func isNoBlock(block jsontext.Value) bool {
+	var head struct {
+		Type string `json:"type"`
+	}
+	return json.Unmarshal(block, &head) != nil || head.Type == ""
 }
 
 // readExchange gives the result of an HTTP request or a command as the API has it.

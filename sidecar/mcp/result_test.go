@@ -1,11 +1,14 @@
 package mcp
 
 import (
+	"context"
 	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -26,8 +29,26 @@ func TestNotRunIsSaidOnlyWhereItIsKnown(t *testing.T) {
 }
 
 func TestAnUnreadableResultStillSaysThatItRan(t *testing.T) {
-	r := outcome(&wire.Action{State: record.Executed, Result: jsontext.Value(`{"content":"text"}`)}, mcpCall)
-	if text := string(r.Content[0]); !r.IsError || !strings.Contains(text, `"RAN. `) {
-		t.Errorf("isError is %t with %s", r.IsError, text)
+	const part = `"content":[{"type":"text","text":"the beginning"}]`
+	for stored, want := range map[string]string{
+		`{"content":"text"}`:                             `"RAN. The target answered`,
+		`{"content":["text"]}`:                           `"RAN. The target answered`,
+		`{"truncated":true,` + part + `}`:                `"RAN. The tool succeeded`,
+		`{"truncated":true,"isError":true,` + part + `}`: `"RAN. The tool reported an error`,
+	} {
+		r := outcome(&wire.Action{State: record.Executed, Result: jsontext.Value(stored)}, mcpCall)
+		if text := string(r.Content[0]); !r.IsError || !strings.Contains(text, want) || (len(r.Content) == 2) != strings.Contains(stored, part) {
+			t.Errorf("%s: isError is %t with %s", stored, r.IsError, r.Content)
+		}
+	}
+}
+
+func TestAnInterruptedCallIsNotSaidToBeRefused(t *testing.T) {
+	for err, want := range map[error]string{
+		context.DeadlineExceeded: noNews, executors.ErrNotSent: notAccepted, executors.ErrInvalid: notAccepted,
+	} {
+		if text := string(unaccepted(err, new(gate.Gate).Problem(err)).Content[0]); !strings.Contains(text, `"`+want) {
+			t.Errorf("%v: %s", err, text)
+		}
 	}
 }
