@@ -17,6 +17,9 @@ var examples = map[string]string{
 	ruleDeny:       `deny contains "the reason" if { ... }`,
 	ruleSummary:    `summary := "a sentence" if { ... }`,
 	ruleRepeatable: `repeatable if { ... }`,
+	rulePin:        `pin contains {"name": "head", "read": {"method": "GET", "path": "/x"}, "fields": ["/json/sha"]} if { ... }`,
+	ruleVerify:     `verify := {"read": {"method": "GET", "path": "/x"}, "expect": {"/json/done": true}} if { ... }`,
+	ruleBudget:     `budget contains {"name": "refunds", "amount": 1, "limit": 100, "per": "24h"} if { ... }`,
 }
 
 // checkContract checks the source as written, before the compiler rewrites
@@ -24,11 +27,7 @@ var examples = map[string]string{
 func (l *loader) checkContract() {
 	l.checkPackage()
 	for _, rule := range rulesOf(l.modules) {
-		switch name := nameOf(rule); {
-		case !inContractPackage(rule):
-		case slices.Contains(reservedRules, name):
-			l.report(rule.Location, "the rule name %q is reserved and not implemented, so it would have no effect; remove or rename it", name)
-		case slices.Contains(contractRules, name):
+		if name := nameOf(rule); inContractPackage(rule) && slices.Contains(contractRules, name) {
 			l.checkContractRule(name, rule)
 		}
 	}
@@ -49,7 +48,7 @@ func (l *loader) checkPackage() {
 }
 
 func (l *loader) checkContractRule(name string, rule *ast.Rule) {
-	wantSet := slices.Contains(verdictRules, name)
+	wantSet := slices.Contains(setRules, name)
 	isSet := rule.Head.RuleKind() == ast.MultiValue
 	switch {
 	case wantSet && rule.Default:
@@ -101,6 +100,11 @@ func (l *loader) checkUsage(compiler *ast.Compiler, used *usage) {
 
 	if len(used.overrides) > 0 {
 		return
+	}
+	for _, term := range usageOf(compiler, decisionRules).inputRefs {
+		if ref := term.Value.(ast.Ref); len(ref) > 1 && ref[1].Equal(ast.StringTerm("result")) {
+			l.report(term.Location, "input.result exists only for verify: this rule is evaluated before the action runs")
+		}
 	}
 	for _, rule := range rulesOf(compiler.Modules) {
 		if used.rules[rule] {

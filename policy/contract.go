@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown"
 
 	"github.com/countersign-dev/countersign/envelope"
-	"github.com/countersign-dev/countersign/internal/suggest"
 )
 
 const (
@@ -29,11 +27,12 @@ const (
 )
 
 var (
-	packagePath   = ast.DefaultRootRef.Append(ast.StringTerm(packageName))
-	verdictRules  = []string{ruleAllow, ruleAsk, ruleDeny}
-	contractRules = []string{ruleAllow, ruleAsk, ruleDeny, ruleSummary, ruleRepeatable}
-	reservedRules = []string{"pin", "verify", "budget"}
-	askKeys       = []string{"reason", "group", "quorum", "within", "exclude_owner"}
+	packagePath  = ast.DefaultRootRef.Append(ast.StringTerm(packageName))
+	verdictRules = []string{ruleAllow, ruleAsk, ruleDeny}
+	setRules     = []string{ruleAllow, ruleAsk, ruleDeny, rulePin, ruleBudget}
+	// decisionRules are evaluated before an action runs.
+	decisionRules = []string{ruleAllow, ruleAsk, ruleDeny, ruleSummary, ruleRepeatable, rulePin, ruleBudget}
+	contractRules = append(slices.Clip(decisionRules), ruleVerify)
 )
 
 // findings collects the values of the contract's rules. The same code reads
@@ -44,11 +43,14 @@ type findings struct {
 	within         time.Duration
 	summary        string
 	repeatable     bool
+	pins           []Pin
+	budgets        []Budget
+	verification   *Verification
 }
 
-// decisionOf reads the result of the query, which binds each defined rule's
+// findingsOf reads the result of the query, which binds each defined rule's
 // name to a collection of its values.
-func decisionOf(result topdown.QueryResult) (Decision, error) {
+func findingsOf(result topdown.QueryResult) (*findings, error) {
 	var f findings
 	for _, rule := range contractRules {
 		bound := result[ast.Var(rule)]
@@ -57,22 +59,22 @@ func decisionOf(result topdown.QueryResult) (Decision, error) {
 		}
 		values, ok := bound.Value.(ast.Set)
 		if !ok {
-			return Decision{}, fmt.Errorf("%s is not a set", rule)
+			return nil, fmt.Errorf("%s is not a set", rule)
 		}
 		for _, value := range values.Slice() {
 			if err := f.add(rule, value); err != nil {
 				if at := value.Location; at != nil && at.File != "" {
 					err = fmt.Errorf("%s:%d: %w", at.File, at.Row, err)
 				}
-				return Decision{}, err
+				return nil, err
 			}
 		}
 	}
-	return f.decision(), nil
+	return &f, nil
 }
 
 func (f *findings) decision() Decision {
-	d := Decision{Summary: f.summary, Repeatable: f.repeatable}
+	d := Decision{Summary: f.summary, Repeatable: f.repeatable, Pins: f.pins, Budgets: f.budgets}
 	switch {
 	case len(f.denies) > 0:
 		d.Verdict, d.Reasons = Deny, f.denies
@@ -115,6 +117,12 @@ func (f *findings) add(rule string, value *ast.Term) (err error) {
 		return err
 	case ruleAsk:
 		return f.addAsk(value)
+	case rulePin:
+		return f.addPin(value)
+	case ruleBudget:
+		return f.addBudget(value)
+	case ruleVerify:
+		return f.setVerification(value)
 	case ruleSummary:
 		summary, ok := value.Value.(ast.String)
 		if !ok {
@@ -128,62 +136,19 @@ func (f *findings) add(rule string, value *ast.Term) (err error) {
 }
 
 func (f *findings) addAsk(value *ast.Term) error {
-	fields, ok := value.Value.(ast.Object)
-	if !ok {
-		return wrongValue("an ask", `an object such as {"reason": "large refund"}`, value)
-	}
 	ask := envelope.Ask{Group: DefaultGroup, Quorum: 1}
-	mayHaveReason := false
-	err := fields.Iter(func(key, field *ast.Term) error {
-		if computed(key) {
-			mayHaveReason = true
-			return nil
-		}
-		name, ok := key.Value.(ast.String)
-		if !ok || !slices.Contains(askKeys, string(name)) {
-			return fmt.Errorf("an ask has the unknown key %.80s; %s", key, suggest.Hint(string(name), askKeys))
-		}
-		mayHaveReason = mayHaveReason || name == "reason"
-		if computed(field) {
-			return nil
-		}
-		return f.setAskField(&ask, string(name), field)
+	var within time.Duration
+	err := readObject("an ask", value, map[string]member{
+		"reason":        required(into(&ask.Reason, textOf)),
+		"group":         optional(into(&ask.Group, textOf)),
+		"quorum":        optional(into(&ask.Quorum, wholeBetween(1, largestQuorum))),
+		"exclude_owner": optional(into(&ask.ExcludeOwner, boolOf)),
+		"within":        optional(into(&within, durationBetween(time.Millisecond, longestPeriod))),
 	})
-	if err != nil {
-		return err
-	}
-	if !mayHaveReason {
-		return errors.New(`an ask needs a "reason" to show to the approvers`)
+	if within > 0 && (f.within == 0 || within < f.within) {
+		f.within = within
 	}
 	f.asks = append(f.asks, ask)
-	return nil
-}
-
-func (f *findings) setAskField(ask *envelope.Ask, name string, field *ast.Term) (err error) {
-	switch name {
-	case "reason":
-		ask.Reason, err = textOf("an ask's reason", field)
-	case "group":
-		ask.Group, err = textOf("an ask's group", field)
-	case "exclude_owner":
-		ask.ExcludeOwner, err = boolOf("an ask's exclude_owner", field)
-	case "quorum":
-		number, _ := field.Value.(ast.Number)
-		quorum, ok := number.Int()
-		if !ok || quorum < 1 || quorum > largestQuorum {
-			return wrongValue("an ask's quorum", fmt.Sprintf("a whole number from 1 to %d", largestQuorum), field)
-		}
-		ask.Quorum = quorum
-	case "within":
-		text, _ := field.Value.(ast.String)
-		within, err := time.ParseDuration(string(text))
-		if err != nil || within <= 0 {
-			return wrongValue("an ask's within", `a positive duration such as "30m" or "48h"`, field)
-		}
-		if f.within == 0 || within < f.within {
-			f.within = within
-		}
-	}
 	return err
 }
 

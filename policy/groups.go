@@ -35,7 +35,7 @@ func (p *Policy) UnknownGroups(known []string) []UnknownGroup {
 func (l *loader) namedGroups() []namedGroup {
 	var groups []namedGroup
 	for _, rule := range rulesOf(l.modules) {
-		if !inContractPackage(rule) || nameOf(rule) != ruleAsk {
+		if !inContractPackage(rule) || nameOf(rule) != ruleAsk && nameOf(rule) != ruleBudget {
 			continue
 		}
 		ask, ok := assigned(rule.Head.Key, rule.Body).Value.(ast.Object)

@@ -87,6 +87,13 @@ func inputOf(d *Draft, s *selection) (*ast.Term, error) {
 		}
 		input = append(input, ast.Item(key, arguments))
 	}
+	if key, selected := s.field("result"); key != nil && d.Result != nil {
+		result, err := parseView(d.Result, selected)
+		if err != nil {
+			return nil, fmt.Errorf("input.result: %w", err)
+		}
+		input = append(input, ast.Item(key, result))
+	}
 	return ast.ObjectTerm(input...), nil
 }
 

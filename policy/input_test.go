@@ -88,7 +88,7 @@ func TestSelectingInputChangesNoDecision(t *testing.T) {
 				t.Fatalf("%s\n%v", rules, err)
 			}
 			complete := *selective
-			complete.reads = everything
+			complete.decision = &question{complete.decision.query, everything}
 			for range 30 {
 				d := draft(`{"json":` + g.object(4) + "}")
 				got, want := selective.Decide(t.Context(), d), complete.Decide(t.Context(), d)
@@ -110,7 +110,7 @@ func TestUnreadInputIsNotBuilt(t *testing.T) {
 	input, err := inputOf(draft(refundView(smallBody)), loadFiles(t, files{
 		"p.rego":   header + `allow contains "a" if input.arguments.json.amount`,
 		"lib.rego": "package lib\nunused := input",
-	}).reads)
+	}).decision.reads)
 	check(t, err)
 	if want := `{"arguments": {"json": {"amount": 1200}}}`; input.String() != want {
 		t.Errorf("got %s, want %s", input, want)

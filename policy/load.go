@@ -72,39 +72,47 @@ func compile(dir string, sources []source) (*Policy, error) {
 		l.reportOPA("", compiler.Errors)
 		return nil, l.err()
 	}
-	used := usageOf(compiler)
+	used := usageOf(compiler, contractRules)
 	l.checkUsage(compiler, used)
 	if err := l.err(); err != nil {
 		return nil, err
 	}
 
 	boundToNumber(used)
-	query, err := compiler.QueryCompiler().Compile(queryOf(compiler))
-	if err != nil {
+	p := &Policy{id: idOf(sources), compiler: compiler, store: store, txn: txn, groups: l.namedGroups(), timeout: evaluationTimeout}
+	if p.decision, err = questionOf(compiler, decisionRules); err != nil {
 		return nil, err
 	}
-	return &Policy{
-		id:       idOf(sources),
-		compiler: compiler,
-		query:    query,
-		store:    store,
-		txn:      txn,
-		reads:    selectionOf(used.inputRefs),
-		groups:   l.namedGroups(),
-		timeout:  evaluationTimeout,
-	}, nil
+	if defines(compiler, ruleVerify) {
+		p.verification, err = questionOf(compiler, []string{ruleVerify})
+	}
+	return p, err
 }
 
-// queryOf binds each contract rule that is defined to the set of its values.
-func queryOf(compiler *ast.Compiler) ast.Body {
+// A question is a compiled query, and the part of the input that it can read.
+type question struct {
+	query ast.Body
+	reads *selection
+}
+
+func questionOf(compiler *ast.Compiler, rules []string) (*question, error) {
+	query, err := compiler.QueryCompiler().Compile(queryOf(compiler, rules))
+	return &question{query, selectionOf(usageOf(compiler, rules).inputRefs)}, err
+}
+
+func defines(compiler *ast.Compiler, rule string) bool {
+	return len(compiler.GetRulesExact(packagePath.Append(ast.StringTerm(rule)))) > 0
+}
+
+// queryOf binds each of the rules that is defined to the set of its values.
+func queryOf(compiler *ast.Compiler, rules []string) ast.Body {
 	var query ast.Body
-	for _, name := range contractRules {
-		ref := packagePath.Append(ast.StringTerm(name))
-		if len(compiler.GetRulesExact(ref)) == 0 {
+	for _, name := range rules {
+		if !defines(compiler, name) {
 			continue
 		}
-		values := ast.NewTerm(ref)
-		if !slices.Contains(verdictRules, name) {
+		values := ast.NewTerm(packagePath.Append(ast.StringTerm(name)))
+		if !slices.Contains(setRules, name) {
 			// A rule without a value would leave the whole query without a result.
 			value := ast.VarTerm("value")
 			values = ast.SetComprehensionTerm(value, ast.NewBody(ast.Equality.Expr(value, values)))

@@ -42,6 +42,8 @@ type Draft struct {
 	// View becomes input.arguments. It is a JSON object that the executor has
 	// checked for duplicate keys, invalid UTF-8 and depth.
 	View jsontext.Value
+	// Result becomes input.result. It is nil until a target has answered.
+	Result jsontext.Value
 }
 
 // A Verdict says who decides: nobody, people, or the policy against it.
@@ -65,6 +67,9 @@ type Decision struct {
 	Within     time.Duration
 	Summary    string
 	Repeatable bool
+	// Pins and Budgets are in a stable order.
+	Pins    []Pin
+	Budgets []Budget
 	// Err is why the policy could not be evaluated. Verdict is then Deny. It
 	// wraps the context's error if the caller gave up.
 	Err error
@@ -74,11 +79,11 @@ type Decision struct {
 type Policy struct {
 	id       string
 	compiler *ast.Compiler
-	query    ast.Body
-	store    storage.Store
+	// verification is nil if there is no rule for it.
+	decision, verification *question
+	store                  storage.Store
 	// Nothing writes to the store, so one read transaction serves every call.
 	txn     storage.Transaction
-	reads   *selection
 	groups  []namedGroup
 	timeout time.Duration
 }
@@ -88,15 +93,30 @@ func (p *Policy) ID() string { return p.id }
 
 // Decide evaluates the policy for at most a second.
 func (p *Policy) Decide(ctx context.Context, d *Draft) Decision {
-	decision, err := p.decide(ctx, d)
+	found, err := p.evaluate(ctx, p.decision, d)
 	if err != nil {
 		reason := fmt.Sprintf("the policy could not be evaluated: %.*s", longestFailure, err)
 		return Decision{Verdict: Deny, Reasons: []string{validText(reason)}, Err: err}
 	}
-	return decision
+	return found.decision()
 }
 
-func (p *Policy) decide(ctx context.Context, d *Draft) (decision Decision, err error) {
+// Verifies reports whether [Policy.Verification] can ever return one.
+func (p *Policy) Verifies() bool { return p.verification != nil }
+
+// Verification returns how to check an action's effect, or nil if policy does not say.
+func (p *Policy) Verification(ctx context.Context, d *Draft) (*Verification, error) {
+	if p.verification == nil {
+		return nil, nil
+	}
+	found, err := p.evaluate(ctx, p.verification, d)
+	if err != nil {
+		return nil, errors.New(validText(fmt.Sprintf("the rule verify could not be evaluated: %.*s", longestFailure, err)))
+	}
+	return found.verification, nil
+}
+
+func (p *Policy) evaluate(ctx context.Context, q *question, d *Draft) (found *findings, err error) {
 	// Some of OPA's builtins panic on operands that they do not expect.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -104,16 +124,16 @@ func (p *Policy) decide(ctx context.Context, d *Draft) (decision Decision, err e
 		}
 	}()
 
-	input, err := inputOf(d, p.reads)
+	input, err := inputOf(d, q.reads)
 	if err != nil {
-		return Decision{}, err
+		return nil, err
 	}
 	stop := &stopper{ctx: ctx}
 	timer := time.AfterFunc(p.timeout, stop.Cancel)
 	defer timer.Stop()
 
 	var values topdown.QueryResult
-	err = topdown.NewQuery(p.query).
+	err = topdown.NewQuery(q.query).
 		WithCompiler(p.compiler).
 		WithStore(p.store).
 		WithTransaction(p.txn).
@@ -129,15 +149,15 @@ func (p *Policy) decide(ctx context.Context, d *Draft) (decision Decision, err e
 		})
 	switch {
 	case ctx.Err() != nil:
-		return Decision{}, ctx.Err()
+		return nil, ctx.Err()
 	case stop.Cancelled():
-		return Decision{}, fmt.Errorf("it took longer than %s", p.timeout)
+		return nil, fmt.Errorf("it took longer than %s", p.timeout)
 	case err != nil:
-		return Decision{}, err
+		return nil, err
 	case values == nil:
-		return Decision{}, errors.New("it gave no result")
+		return nil, errors.New("it gave no result")
 	}
-	return decisionOf(values)
+	return findingsOf(values)
 }
 
 // A stopper lets the evaluator poll for the end of its time, so that no

@@ -106,7 +106,7 @@ func TestFailuresDeny(t *testing.T) {
 		{`deny contains ` + v, `""`, "non-empty string"},
 		{`allow contains ` + v, `true`, "non-empty string"},
 		{`ask contains ` + v, `"r"`, "must be an object"},
-		{`ask contains ` + v, `{}`, `needs a "reason"`},
+		{`ask contains ` + v, `{}`, `needs the key "reason"`},
 		{`ask contains ` + v, `{"reason":"r","quorom":2}`, `did you mean "quorum"`},
 		{`ask contains ` + v, `{"reason":"r","quorum":0}`, "whole number"},
 		{`ask contains ` + v, `{"reason":"r","quorum":1.5}`, "whole number"},

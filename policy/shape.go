@@ -40,6 +40,7 @@ var (
 		"acting_surface": types.S,
 		"operation":      types.S,
 		"arguments":      argumentsType,
+		"result":         types.NewObject(nil, types.NewDynamicProperty(types.S, types.A)),
 		"target": objectType(fieldTypes{
 			"name": types.S, "address": types.S, "labels": textByName, "credential": types.S, "user": types.S, "trust": types.S,
 		}),

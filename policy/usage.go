@@ -7,7 +7,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 )
 
-// usage is everything that a decision can touch, starting from the contract's rules.
+// usage is everything that a decision can touch, starting from some of the contract's rules.
 type usage struct {
 	rules     map[*ast.Rule]bool
 	inputRefs []*ast.Term
@@ -17,7 +17,7 @@ type usage struct {
 	overrides []*ast.With
 }
 
-func usageOf(compiler *ast.Compiler) *usage {
+func usageOf(compiler *ast.Compiler, roots []string) *usage {
 	u := &usage{rules: map[*ast.Rule]bool{}}
 	var visit func(rules []*ast.Rule)
 	visit = func(rules []*ast.Rule) {
@@ -45,7 +45,7 @@ func usageOf(compiler *ast.Compiler) *usage {
 		}
 	}
 	for _, rule := range rulesOf(compiler.Modules) {
-		if inContractPackage(rule) && slices.Contains(contractRules, nameOf(rule)) {
+		if inContractPackage(rule) && slices.Contains(roots, nameOf(rule)) {
 			visit([]*ast.Rule{rule})
 		}
 	}
