@@ -21,6 +21,9 @@ type Card struct {
 	State  string `json:"state"`
 	Effect string `json:"effect"`
 	Open   bool   `json:"open,omitzero"`
+	// Alert, if set, is news that the groups in Tell must be given, though there is nothing to decide.
+	Alert string   `json:"alert,omitempty"`
+	Tell  []string `json:"tell,omitempty"`
 	// Status says in one sentence where the action stands.
 	Status   string          `json:"status"`
 	Warnings []string        `json:"warnings,omitempty"`

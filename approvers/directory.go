@@ -47,6 +47,9 @@ func (d Directory) SeesAll(person string) bool {
 	return d.lists(Auditors, person) || d.lists(Operators, person)
 }
 
+// Operates reports whether the person may resolve what is unknown.
+func (d Directory) Operates(person string) bool { return d.lists(Operators, person) }
+
 // MaySee reports whether the person may read an action. approval is nil for
 // one that asked nobody.
 func (d Directory) MaySee(v Voter, approval *envelope.Approval) bool {

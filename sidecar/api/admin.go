@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/countersign-dev/countersign/approvers"
@@ -12,11 +14,14 @@ import (
 )
 
 func (a *API) list(w http.ResponseWriter, r *http.Request, person string) error {
-	query, err := readQuery(r, "state", "before", "limit")
+	query, err := readQuery(r, "state", "unresolved", "before", "limit")
 	if err != nil {
 		return err
 	}
 	q := gate.Query{Before: query.Get("before")}
+	if q.Unresolved, err = strconv.ParseBool(cmp.Or(query.Get("unresolved"), "false")); err != nil {
+		return wire.Invalid("unresolved must be true or false")
+	}
 	if q.Limit, err = readLimit(query, 50, 500); err != nil {
 		return err
 	}
@@ -48,6 +53,18 @@ func (a *API) vote(w http.ResponseWriter, r *http.Request, person string) error 
 		return err
 	}
 	review, err := a.Desk.Cast(r.Context(), approvers.Voter{Person: person, Via: "token"}, r.PathValue("id"), ballot)
+	if err != nil {
+		return err
+	}
+	return door.WriteJSON(w, http.StatusOK, review)
+}
+
+func (a *API) resolve(w http.ResponseWriter, r *http.Request, person string) error {
+	resolution, err := readJSON[wire.Resolution](r, door.SmallRequest)
+	if err != nil {
+		return err
+	}
+	review, err := a.Desk.Resolve(r.Context(), person, r.PathValue("id"), resolution)
 	if err != nil {
 		return err
 	}

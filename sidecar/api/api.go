@@ -62,6 +62,7 @@ func (a *API) AdminMux() *http.ServeMux {
 	s.route("GET /v1/actions", a.list)
 	s.route("GET /v1/actions/{id}", a.review)
 	s.route("POST /v1/actions/{id}/votes", a.vote)
+	s.route("POST /v1/actions/{id}/resolution", a.resolve)
 	s.route("GET /v1/claims", a.claims)
 	return s.mux
 }

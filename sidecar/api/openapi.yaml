@@ -42,6 +42,7 @@ paths:
           in: query
           explode: false
           schema: {type: array, items: {$ref: "#/components/schemas/State"}}
+        - {name: unresolved, in: query, description: "Only the actions that wait for a person's finding.", schema: {type: boolean}}
         - {name: before, in: query, description: "The previous page's `before`.", schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 50}}
       responses:
@@ -118,6 +119,31 @@ paths:
       responses:
         "200":
           description: The vote counted.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Action"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/actions/{id}/resolution:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      tags: [admin]
+      operationId: resolve
+      summary: Say what an action with an unknown outcome or effect did (operators)
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [finding]
+              properties:
+                finding: {type: string, enum: [ran, did_not_run]}
+                comment: {type: string, maxLength: 2000}
+      responses:
+        "200":
+          description: The finding is recorded as the person's claim. `state` and `effect` stay as they were.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Action"}
@@ -354,7 +380,7 @@ components:
       properties:
         id: {type: string}
         state: {$ref: "#/components/schemas/State"}
-        effect: {type: string, enum: [unobserved], description: What independent observation found. A target's answer is not an observation.}
+        effect: {type: string, enum: [unobserved, confirmed, contradicted, unknown], description: What independent observation found. A target's answer is not an observation.}
         digest: {$ref: "#/components/schemas/Digest"}
         action: {type: object, description: "The digested document, in canonical form."}
         envelope: {type: string, description: "The approval as a compact JWS, once people have given it."}
@@ -374,6 +400,24 @@ components:
             reason: {type: string}
         reissued: {type: string, description: Why the action has a new digest.}
         may_have_run: {type: boolean, description: The ledger was restored and may have lost a run of this action.}
+        checking: {type: boolean, description: The effect is being read back.}
+        observation:
+          type: object
+          additionalProperties: false
+          required: [effect, detail]
+          properties:
+            effect: {type: string}
+            detail: {type: string}
+            read: {type: string, description: "The id of the last read, which is an action itself."}
+        unresolved: {type: boolean, description: Only a person can now say what it did.}
+        resolution:
+          type: object
+          additionalProperties: false
+          required: [person, finding]
+          properties:
+            person: {type: string}
+            finding: {type: string, enum: [ran, did_not_run]}
+            comment: {type: string}
         repeat: {type: string, enum: [same_key, joined, same_denial], description: Why the proposal made no new action.}
         next: {type: string, description: One sentence that says what to do now.}
         agent: {type: string, description: In lists.}
@@ -394,6 +438,8 @@ components:
         headline: {type: string}
         state: {$ref: "#/components/schemas/State"}
         effect: {type: string}
+        alert: {type: string, description: "News for the groups in `tell`, such as a contradicted effect."}
+        tell: {type: array, items: {type: string}}
         open: {type: boolean, description: It takes votes.}
         unreadable: {type: boolean, description: "`fields` cannot show the action, which cannot run either."}
         status: {type: string}
@@ -446,7 +492,7 @@ components:
       additionalProperties: false
       required: [kind, at, result]
       properties:
-        kind: {type: string, enum: [decision, vote, match, attempt, outcome, body]}
+        kind: {type: string, enum: [decision, vote, match, attempt, outcome, observation, resolution, body]}
         at: {$ref: "#/components/schemas/Time"}
         result: {type: string}
         by: {type: string}
@@ -487,6 +533,7 @@ components:
             - not_pending
             - digest_mismatch
             - already_voted
+            - not_unresolved
             - too_many_open
             - unavailable
             - internal

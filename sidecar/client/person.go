@@ -19,12 +19,27 @@ func NewPerson(address, token string) *Person { return &Person{dial(address, tok
 // List returns at most limit actions in the given states, or in any, newest
 // first. before is "" or the previous page's Before.
 func (p *Person) List(ctx context.Context, before string, limit int, states ...record.State) (*wire.Listing, error) {
-	query := url.Values{"limit": {strconv.Itoa(limit)}}
-	if before != "" {
-		query.Set("before", before)
-	}
+	query := url.Values{}
 	for _, state := range states {
 		query.Add("state", string(state))
+	}
+	return p.list(ctx, query, before, limit)
+}
+
+// Unresolved is [Person.List] for the actions that wait for a person's finding.
+func (p *Person) Unresolved(ctx context.Context, before string, limit int) (*wire.Listing, error) {
+	return p.list(ctx, url.Values{"unresolved": {"true"}}, before, limit)
+}
+
+// Resolve records an operator's finding on one of them.
+func (p *Person) Resolve(ctx context.Context, id string, resolution wire.Resolution) (*wire.Review, error) {
+	return call[wire.Review](ctx, p.conn, request{method: http.MethodPost, path: actionPath(id) + "/resolution", body: &resolution})
+}
+
+func (p *Person) list(ctx context.Context, query url.Values, before string, limit int) (*wire.Listing, error) {
+	query.Set("limit", strconv.Itoa(limit))
+	if before != "" {
+		query.Set("before", before)
 	}
 	return call[wire.Listing](ctx, p.conn, request{method: http.MethodGet, path: "/v1/actions", query: query})
 }

@@ -8,12 +8,13 @@ import (
 
 func readHTTP(s *section) executors.HTTPConfig {
 	return executors.HTTPConfig{
-		URL:            s.key("url").text(),
-		ConnectTo:      s.key("connect_to").text(),
-		CA:             s.key("ca").file(),
-		AllowPlaintext: s.key("allow_plaintext").boolean(),
-		AcceptDoubts:   s.key("accept_doubts").texts(),
-		Auth:           readHTTPAuth(s.key("auth")),
+		URL:               s.key("url").text(),
+		ConnectTo:         s.key("connect_to").text(),
+		CA:                s.key("ca").file(),
+		AllowPlaintext:    s.key("allow_plaintext").boolean(),
+		AcceptDoubts:      s.key("accept_doubts").texts(),
+		Auth:              readHTTPAuth(s.key("auth")),
+		IdempotencyHeader: s.key("idempotency_header").text(),
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 // Read returns an agent's action, after waiting at most wait for its end.
 // Waiting for an approved action that runs on request runs it; reading does not.
 func (g *Gate) Read(ctx context.Context, actor, id string, wait time.Duration) (*wire.Action, error) {
+	until := time.Now().Add(wait)
 	h, err := g.currentOf(ctx, actor, id)
 	if err == nil && wait > 0 {
 		h, _, err = g.await(ctx, h, wait, false, nil)
@@ -20,7 +21,7 @@ func (g *Gate) Read(ctx context.Context, actor, id string, wait time.Duration) (
 	if err != nil {
 		return nil, err
 	}
-	return g.answer(ctx, h)
+	return g.answer(ctx, g.awaitEffect(ctx, h, until))
 }
 
 // Execute runs an approved action if what the agent presents is exactly that
@@ -41,6 +42,7 @@ func (g *Gate) Execute(ctx context.Context, actor, id string, p wire.Presentatio
 	// One that runs by itself does so for everyone who was waiting for it.
 	shared := h.State.Waiting() && h.Proposal.Run == record.OnApproval
 	var ranHere bool
+	until := time.Now().Add(wait)
 	if h.State.Waiting() {
 		if h, ranHere, err = g.await(ctx, h, wait, true, nil); err != nil {
 			return nil, err
@@ -48,7 +50,7 @@ func (g *Gate) Execute(ctx context.Context, actor, id string, p wire.Presentatio
 	}
 	switch {
 	case ranHere, h.State.Waiting(), h.State.Consumed() && shared:
-		return g.answer(ctx, h)
+		return g.answer(ctx, g.awaitEffect(ctx, h, until))
 	case h.State.Consumed():
 		return nil, wire.Refuse(wire.AlreadyUsed, "Do not send it again: read action "+id+" for its outcome.",
 			"action %s is %s, and its approval cannot be used again", id, h.State).About(h.Record)
@@ -68,7 +70,7 @@ func (g *Gate) checkDrift(ctx context.Context, h *held, p wire.Presentation) err
 		if err != nil {
 			return err
 		}
-		request.Bind(&presented)
+		request.Like(h.action).Bind(&presented)
 		// Whether the target is still the same is for the boundary to say: this replica may not be the one to run it.
 		presented.Target, presented.ActingSurface = h.action.Target, h.action.ActingSurface
 	}
@@ -155,8 +157,9 @@ func (g *Gate) view(ctx context.Context, h *held) (*wire.Action, error) {
 func outline(h *held) wire.Action {
 	p := &h.Proposal
 	return wire.Action{
-		ID: p.ID, State: h.State, Effect: record.Unobserved, Digest: p.Digest, Document: h.Action, Envelope: h.Envelope,
+		ID: p.ID, State: h.State, Effect: h.Effect(), Digest: p.Digest, Document: h.Action, Envelope: h.Envelope,
 		Run: p.Run, Reason: p.Reason, CreatedAt: p.CreatedAt, Deadline: h.Deadline, Cause: h.Cause,
 		Reissued: p.Reissued, MayHaveRun: p.MayHaveRun, Next: h.Next(),
+		Checking: h.Checking(), Observation: h.Observation, Unresolved: h.Unresolved(), Resolution: h.Resolution,
 	}
 }

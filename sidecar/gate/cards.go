@@ -29,7 +29,7 @@ const (
 // batch's version keeps a later request from being struck off with an earlier one.
 func (c *change) queueCard() {
 	at := c.now
-	if c.State == record.Approved || c.State == record.Running {
+	if c.State == record.Approved || c.State == record.Running || c.Checking() {
 		at = at.Add(fleeting)
 	}
 	c.batch.Insert(cardsIndex, dueMember(at, c.id())+"/"+strconv.FormatUint(uint64(c.batch.Version()), 36))
@@ -118,7 +118,7 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 	if unsaved, held := g.unsaved.Load(h.id()); held {
 		posted.Value = unsaved.([]byte)
 	}
-	if err != nil || posted.Value == nil && h.State != record.Pending {
+	if err != nil || posted.Value == nil && h.State != record.Pending && h.Effect() != record.Contradicted {
 		return err
 	}
 	// Only signed actions have cards, so this one has had its signature taken off.

@@ -109,6 +109,11 @@ func (c *change) reindex() {
 			c.batch.Insert(dueIndex, next)
 		}
 	}
+	if was, is := c.before.Unresolved(), c.Unresolved(); is && !was {
+		c.batch.Insert(unresolvedIndex, id)
+	} else if was && !is {
+		c.batch.Remove(unresolvedIndex, id)
+	}
 	if was, is := c.before.State == record.Pending, c.State == record.Pending; was || is {
 		var delta int64
 		if !was {
@@ -123,7 +128,14 @@ func (c *change) reindex() {
 // notify tells whoever has work to do because of this change.
 func (c *change) notify() {
 	g := c.gate
+	learnt := c.Observation != c.before.Observation || c.Resolution != c.before.Resolution
 	if !c.Asked() {
+		if learnt {
+			c.batch.Announce(recordKey(c.id()))
+		}
+		if learnt && c.Effect() == record.Contradicted {
+			c.queueCard()
+		}
 		if g.shared && c.Proposal.Writes && c.before.State == record.Running && c.State != record.Running {
 			c.batch.Delete(flightKey(c.Proposal.Intent))
 		}
@@ -135,7 +147,7 @@ func (c *change) notify() {
 		g.addBeat(c.batch, g.generation())
 	}
 	c.batch.Announce(recordKey(c.id()))
-	if c.State != c.before.State || c.Proposal != c.before.Proposal || c.Cause != c.before.Cause || len(c.Votes) != len(c.before.Votes) {
+	if learnt || c.State != c.before.State || c.Proposal != c.before.Proposal || c.Cause != c.before.Cause || len(c.Votes) != len(c.before.Votes) {
 		c.queueCard()
 	}
 	if c.State == record.Approved && c.before.State == record.Pending && !c.ours {
@@ -144,6 +156,9 @@ func (c *change) notify() {
 }
 
 func (c *change) report(ctx context.Context) {
+	if o := c.Observation; o != c.before.Observation && (o.Effect == record.Contradicted || o.Effect == record.EffectUnknown) {
+		c.gate.log.Warn("effect "+string(o.Effect), "id", c.id(), "agent", c.Proposal.Actor, "why", o.Detail)
+	}
 	level := slog.LevelInfo
 	switch {
 	case c.State == c.before.State && c.Proposal.Digest == c.before.Proposal.Digest:

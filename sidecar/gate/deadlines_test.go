@@ -72,7 +72,7 @@ func TestAFinishedActionIsKeptForItsTimeAndThenHasNoRecord(t *testing.T) {
 	if err := w.trim(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if ids := must(w.newest(t.Context(), record.States(), true, "", 9)); len(ids) != 0 {
+	if ids := must(w.newest(t.Context(), stateIndexes(record.States(), true), "", 9)); len(ids) != 0 {
 		t.Errorf("still listed: %v", ids)
 	}
 	if claims := must(w.Audit(t.Context(), "eve", "", 9)).Claims; len(claims) != 4 {

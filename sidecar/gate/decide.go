@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/policy"
+	"github.com/countersign-dev/countersign/sidecar/effect"
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
 
@@ -19,6 +20,14 @@ type draft struct {
 	action   *envelope.Action
 	decision policy.Decision
 	warnings []string
+	// request is what will be sent, with whatever the sidecar adds to it.
+	request *executors.Request
+	// failure, if set, is why the action cannot go on whatever the decision.
+	failure record.Cause
+}
+
+func policyInput(a *envelope.Action, view jsontext.Value) *policy.Draft {
+	return &policy.Draft{TaskID: a.TaskID, Actor: a.Actor, ActingSurface: a.ActingSurface, Operation: a.Operation, Target: a.Target, View: view}
 }
 
 // judge evaluates a request under one snapshot of policy.
@@ -28,19 +37,18 @@ func (g *Gate) judge(ctx context.Context, actor, task string, request *executors
 	request.Bind(a)
 	decide := func(view jsontext.Value) policy.Decision {
 		// A caller that leaves must not turn into a denial on the record.
-		decision := p.Decide(context.WithoutCancel(ctx), &policy.Draft{
-			TaskID: task, Actor: actor, ActingSurface: a.ActingSurface, Operation: a.Operation, Target: a.Target, View: view,
-		})
+		decision := p.Decide(context.WithoutCancel(ctx), policyInput(a, view))
 		if decision.Err != nil {
 			g.log.Error("policy could not be evaluated, so the action is denied", "agent", actor, "target", a.Target.Name, "error", decision.Err)
 		}
 		return decision
 	}
-	d := &draft{action: a, decision: decide(request.View())}
+	d := &draft{action: a, decision: decide(request.View()), request: request}
 	if len(request.Doubts()) > 0 {
 		// Otherwise a decoy value would let the agent choose its approvers, and their summary.
+		pins := d.decision.Pins
 		d.add(decide(request.Unread()))
-		d.decision.Summary = ""
+		d.decision.Summary, d.decision.Pins = "", pins
 	}
 	return d
 }
@@ -61,8 +69,8 @@ func (d *draft) add(other policy.Decision) {
 }
 
 // heed takes an action to people if a target could misread it, or if its twin may have run.
-func (d *draft) heed(request *executors.Request, doubt record.Mark) {
-	d.warn("the target could read this request differently from policy", request.Doubts()...)
+func (d *draft) heed(doubt record.Mark) {
+	d.warn("the target could read this request differently from policy", d.request.Doubts()...)
 	if doubt.ID != "" && !d.decision.Repeatable {
 		d.warn("it repeats an action that may have run", twinWarning(doubt))
 	}
@@ -86,7 +94,7 @@ func (d *draft) neverAutomatic(asks ...envelope.Ask) {
 // returns it as an undecided record. An ask that nobody could meet becomes a denial.
 func (g *Gate) seal(d *draft, p record.Proposal) (*record.Record, error) {
 	a, within := d.action, g.times.Decide
-	if d.decision.Verdict == policy.Ask {
+	if d.decision.Verdict == policy.Ask && d.failure.Reason == "" {
 		a.Approval = &envelope.Approval{Asks: d.decision.Asks, Owner: g.owners[a.Actor], Summary: d.decision.Summary, Warnings: d.warnings}
 		if err := g.reachable(a.Approval); err != nil {
 			a.Approval, d.decision.Verdict, d.decision.Reasons = nil, policy.Deny, []string{err.Error()}
@@ -100,6 +108,12 @@ func (g *Gate) seal(d *draft, p record.Proposal) (*record.Record, error) {
 	}
 	now := g.now()
 	a.ExpiresAt, a.Nonce = now.Add(within), newNonce(now)
+	// A reissue keeps its first key, which is the one that the target may have seen.
+	if keyed := d.request.Keyed(a.Nonce); keyed != d.request || a.Pinned != nil {
+		sealed := *a
+		keyed.Bind(&sealed)
+		d.request, a.Arguments = keyed, sealed.Arguments
+	}
 	document, digest, err := a.Canonical()
 	p.Digest = digest
 	return record.New(p, document), err
@@ -122,6 +136,12 @@ func (g *Gate) terms(a *envelope.Action) record.Terms {
 		Generation: fingerprint(a.PolicyID, g.config), Proposer: g.instance, Groups: strings.Join(groups, ","),
 		Run: g.times.Run.Milliseconds(), Denial: g.times.Denial.Milliseconds(), Doubt: g.times.Doubt.Milliseconds(), Keep: g.times.Keep.Milliseconds(),
 	}
+	pinned, _ := effect.DecodePinned(a.Pinned) // it was encoded a moment ago, or is checked before it is used
+	for _, pin := range pinned {
+		if g.localTargets[pin.Target] {
+			t.Home = g.replica
+		}
+	}
 	if g.localTargets[a.Target.Name] {
 		t.Home = g.replica
 	}
@@ -130,6 +150,9 @@ func (g *Gate) terms(a *envelope.Action) record.Terms {
 
 // hold records a decision other than allow.
 func (c *change) hold(d *draft) (err error) {
+	if d.failure.Reason != "" {
+		return c.Abandon(c.now, string(d.decision.Verdict), d.failure)
+	}
 	if d.decision.Verdict == policy.Ask || c.Asked() {
 		if c.Signed, err = record.SignedProposal.Sign(c.gate.keys, &c.Proposal); err != nil {
 			return err

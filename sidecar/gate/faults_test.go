@@ -153,7 +153,7 @@ func TestAnAnswerAfterTheDeadlineStillReachesTheRecord(t *testing.T) {
 	w := newWorld(t)
 	w.targetDoes(func(http.ResponseWriter, *http.Request) {
 		w.pass(w.times.Decide)
-		running := must(w.newest(t.Context(), []record.State{record.Running}, true, "", 1))
+		running := must(w.newest(t.Context(), stateIndexes([]record.State{record.Running}, true), "", 1))
 		if h := must(w.current(t.Context(), running[0])); h.State != record.Unknown {
 			t.Errorf("past its deadline it is %s", h.State)
 		}

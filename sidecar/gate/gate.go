@@ -99,6 +99,8 @@ type Gate struct {
 	doubting busy
 	// callers has the idempotency keys whose callers are here.
 	callers callers
+	// checking has the actions whose effect this process is reading.
+	checking busy
 	// drawing has the actions whose card is being delivered.
 	drawing busy
 	// unsaved has the messenger's memory, by id, while the ledger will not take it.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,6 +35,10 @@ func onceKey(key string) string         { return "once/" + fingerprint(key) }
 func heldKey(holder string) string   { return "key/" + holder }
 func callerKey(holder string) string { return "caller/" + holder }
 
+func budgetKey(name string, window int64) string {
+	return "budget/" + name + "/" + strconv.FormatInt(window, 10)
+}
+
 // stateIndex lists the ids in one state. The tiers are apart so that an
 // approver's list never wades through automatic actions.
 func stateIndex(asked bool, state record.State) string {
@@ -48,6 +53,9 @@ const (
 	dueIndex = "due"
 	// cardsIndex lists the cards to draw, likewise.
 	cardsIndex = "cards"
+
+	// unresolvedIndex lists the ids of the actions that wait for a person's finding.
+	unresolvedIndex = "unresolved"
 
 	generationsIndex = "generations"
 	deploymentsIndex = "deployments"

@@ -15,6 +15,8 @@ import (
 type Query struct {
 	// States are the states wanted; none means all.
 	States []record.State
+	// Unresolved keeps only the actions that wait for a person's finding.
+	Unresolved bool
 	// Before is the previous page's [wire.Listing.Before], or "".
 	Before string
 	Limit  int
@@ -27,9 +29,13 @@ func (g *Gate) List(ctx context.Context, person string, q Query) (*wire.Listing,
 	if len(q.States) == 0 {
 		q.States = record.States()
 	}
+	indexes := []string{unresolvedIndex}
+	if !q.Unresolved {
+		indexes = stateIndexes(q.States, g.directory.SeesAll(person))
+	}
 	listing := &wire.Listing{Before: q.Before}
 	for range mostPages {
-		ids, err := g.newest(ctx, q.States, g.directory.SeesAll(person), listing.Before, q.Limit+1)
+		ids, err := g.newest(ctx, indexes, listing.Before, q.Limit+1)
 		if err != nil {
 			return nil, err
 		}
@@ -46,9 +52,7 @@ func (g *Gate) List(ctx context.Context, person string, q Query) (*wire.Listing,
 				action := outline(h)
 				action.Next = nextForPerson(h)
 				listed := wire.Listed{Action: action, Agent: h.action.Actor, Target: h.action.Target.Name, Headline: headline(h)}
-				if h.State == record.Pending {
-					listed.Needs = g.directory.Tally(h.approval(), g.votesOn(h))
-				}
+				listed.Needs = g.tally(h)
 				listing.Actions = append(listing.Actions, listed)
 			}
 		}
@@ -60,19 +64,23 @@ func (g *Gate) List(ctx context.Context, person string, q Query) (*wire.Listing,
 	return listing, nil
 }
 
-func (g *Gate) newest(ctx context.Context, states []record.State, automaticToo bool, before string, limit int) ([]string, error) {
-	var ids []string
+func stateIndexes(states []record.State, automaticToo bool) (indexes []string) {
 	for _, state := range states {
-		for _, asked := range []bool{true, false} {
-			if !asked && !automaticToo {
-				continue
-			}
-			members, err := g.ledger.Range(ctx, stateIndex(asked, state), ledger.Span{Before: before, Limit: limit, Descending: true})
-			if err != nil {
-				return nil, err
-			}
-			ids = append(ids, members...)
+		if indexes = append(indexes, stateIndex(true, state)); automaticToo {
+			indexes = append(indexes, stateIndex(false, state))
 		}
+	}
+	return indexes
+}
+
+func (g *Gate) newest(ctx context.Context, indexes []string, before string, limit int) ([]string, error) {
+	var ids []string
+	for _, index := range indexes {
+		members, err := g.ledger.Range(ctx, index, ledger.Span{Before: before, Limit: limit, Descending: true})
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, members...)
 	}
 	slices.Sort(ids)
 	ids = slices.Compact(ids)

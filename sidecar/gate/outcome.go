@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -19,7 +21,7 @@ func notSent(why string) outcome {
 	return func(c *change) error { return c.End(c.now, record.Failed, sidecarCause("%s", why)) }
 }
 
-func (g *Gate) outcomeOf(result *executors.Result, err error) outcome {
+func (g *Gate) outcomeOf(result *executors.Result, err error, plans *planner) outcome {
 	if errors.Is(err, executors.ErrNotSent) {
 		return notSent(err.Error())
 	}
@@ -32,12 +34,12 @@ func (g *Gate) outcomeOf(result *executors.Result, err error) outcome {
 		}
 	}
 	captured := result.Capture(g.limits.Result)
-	return func(c *change) error {
+	return outcome(func(c *change) error {
 		err := c.Execute(c.now, captured.Summary, captured.Body)
 		c.result = captured.JSON
 		c.keepResult(captured.JSON)
 		return err
-	}
+	}).then(plans.after(func() jsontext.Value { return captured.JSON }))
 }
 
 var errNotOurs = errors.New("the record does not hold this attempt")

@@ -31,6 +31,8 @@ type proposal struct {
 	relay *relay
 	// starting, if set, learns the id of an automatic action before it runs.
 	starting func(id string)
+	// looks marks a pin's or a read-back's read. tried is set once a try has assumed the usual case.
+	looks, tried bool
 }
 
 // Propose decides an action for an authenticated agent. One that policy allows
@@ -51,11 +53,12 @@ func (g *Gate) propose(ctx context.Context, actor string, asked *wire.Proposal, 
 	}
 	p := g.newProposal(actor, asked, request, key)
 	p.starting = starting
+	until := time.Now().Add(wait)
 	h, repeat, err := g.pursue(ctx, p, wait)
 	if err != nil {
 		return nil, err
 	}
-	if repeat == "" && !h.Asked() {
+	if h = g.awaitEffect(ctx, h, until); repeat == "" && !h.Asked() {
 		return g.view(ctx, h)
 	}
 	answer, err := g.answer(ctx, h)
@@ -91,13 +94,8 @@ func (g *Gate) pursue(ctx context.Context, p *proposal, wait time.Duration) (*he
 		g.callers.add(p.holder, 1)
 		defer g.leave(p)
 	}
-	for firstTry, until := true, time.Now().Add(wait); ; {
-		var repeat wire.Repeat
-		h, err := persist(ctx, func() (h *held, err error) {
-			h, repeat, err = g.admit(ctx, p, firstTry)
-			firstTry = false
-			return h, err
-		})
+	for until := time.Now().Add(wait); ; {
+		h, repeat, err := g.admitPersistently(ctx, p)
 		if err != nil || repeat == "" && !h.Asked() {
 			return h, repeat, err
 		}
@@ -108,6 +106,15 @@ func (g *Gate) pursue(ctx context.Context, p *proposal, wait time.Duration) (*he
 	}
 }
 
+func (g *Gate) admitPersistently(ctx context.Context, p *proposal) (h *held, repeat wire.Repeat, err error) {
+	h, err = persist(ctx, func() (h *held, err error) {
+		h, repeat, err = g.admit(ctx, p)
+		p.tried = true
+		return h, err
+	})
+	return h, repeat, err
+}
+
 var repeatNotice = map[wire.Repeat]string{
 	wire.SameKey:    "(Same Idempotency-Key, so this is the earlier action.) ",
 	wire.Joined:     "(You proposed this before, so this is the earlier action.) ",
@@ -116,10 +123,10 @@ var repeatNotice = map[wire.Repeat]string{
 
 // admit answers a proposal with an earlier action, or creates one. The first
 // try assumes the usual case, and lets the guards of its one batch object.
-func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wire.Repeat, error) {
+func (g *Gate) admit(ctx context.Context, p *proposal) (*held, wire.Repeat, error) {
 	var incarnation string
 	var err error
-	if last := g.incarnation.Load(); last != nil && firstTry {
+	if last := g.incarnation.Load(); last != nil && !p.tried {
 		incarnation = *last
 	} else if incarnation, err = g.readIncarnation(ctx); err != nil {
 		return nil, "", err
@@ -127,18 +134,27 @@ func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wi
 	d := g.judge(ctx, p.actor, p.TaskID, p.request)
 	g.doubting.wait(p.intent)
 	past := noHistory(p.intent)
-	if !firstTry || p.key != "" || d.decision.Verdict != policy.Allow || len(p.request.Doubts()) > 0 || p.request.AsksElsewhere() {
+	// Where a wrong assumption would have touched Vault or a target, it is not made.
+	if p.tried || p.key != "" || d.decision.Verdict != policy.Allow || len(d.decision.Pins) > 0 || len(p.request.Doubts()) > 0 || p.request.AsksElsewhere() {
 		if past, err = g.readHistory(ctx, p); err != nil {
 			return nil, "", err
 		}
 		if past.earlier != nil {
 			return past.earlier, past.repeat, nil
 		}
+		if err := g.askBeyondBudgets(ctx, d); err != nil {
+			return nil, "", err
+		}
 	}
 	if err := p.request.Down(); err != nil {
 		return nil, "", err
 	}
-	d.heed(p.request, past.intent.Doubt)
+	d.heed(past.intent.Doubt)
+	if p.looks {
+		d.onlyAutomatic()
+	} else if err := g.pin(ctx, d); err != nil {
+		return nil, "", err
+	}
 
 	now := g.clock()
 	run := p.Run
@@ -147,7 +163,7 @@ func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wi
 	}
 	r, err := g.seal(d, record.Proposal{
 		ID: ulid.MustNew(ulid.Timestamp(now), rand.Reader).String(), Actor: p.actor, Reason: p.Reason, Run: run,
-		Intent: p.intent, Writes: p.request.Writes(), Incarnation: incarnation, CreatedAt: envelope.At(now),
+		Intent: p.intent, Writes: p.request.Writes() && !p.looks, Incarnation: incarnation, CreatedAt: envelope.At(now),
 	})
 	if err != nil {
 		return nil, "", err
@@ -165,10 +181,13 @@ func (g *Gate) admit(ctx context.Context, p *proposal, firstTry bool) (*held, wi
 		if g.shared && c.State == record.Running && c.Proposal.Writes && !d.decision.Repeatable {
 			c.markFlight(past.flight)
 		}
+		if c.State == record.Running {
+			c.charge(d.decision.Budgets)
+		}
 		c.batch.Require(intentKey(p.intent), past.intent.version)
 	}
-	if d.decision.Verdict == policy.Allow {
-		h, err = g.runAllowed(ctx, h, d.decision.Reasons, p, create)
+	if d.decision.Verdict == policy.Allow && d.failure.Reason == "" {
+		h, err = g.runAllowed(ctx, h, d, p, create)
 		return h, "", err
 	}
 

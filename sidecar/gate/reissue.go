@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
 
@@ -50,7 +51,10 @@ func (c *change) reissue(ctx context.Context, why string) error {
 	d := g.judge(ctx, c.action.Actor, c.action.TaskID, request)
 	d.action.Target.Tool = c.action.Target.Tool
 	d.neverAutomatic(c.action.Approval.Asks...)
-	d.heed(request, c.intent.Doubt)
+	d.heed(c.intent.Doubt)
+	if !d.keepPins(c.action) && d.decision.Verdict != policy.Deny {
+		return c.End(c.now, record.Stale, sidecarCause("%s, and now pins state that was not read when it was proposed", why))
+	}
 	if c.Proposal.MayHaveRun {
 		d.warn("", "The ledger was restored, and this action may already have run. Check the target first: approving may do it twice.")
 	}

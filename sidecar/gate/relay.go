@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -170,13 +172,14 @@ type relay struct {
 	whole bool
 	// keeps is set if someone could ask for the result again.
 	keeps bool
+	plans *planner
 }
 
 var errStreaming = errors.New("the end of the body has not been recorded")
 
 // take returns the outcome to commit before the caller gets a byte.
-func (r *relay) take(h *held, result *executors.Result, limit int) outcome {
-	r.response, r.keeps = result.HTTP(), r.keyed || h.Asked()
+func (r *relay) take(h *held, result *executors.Result, limit int, plans *planner) outcome {
+	r.response, r.keeps, r.plans = result.HTTP(), r.keyed || h.Asked(), plans
 	r.start, r.whole = r.response.Open()
 	var kept []byte
 	switch {
@@ -185,13 +188,16 @@ func (r *relay) take(h *held, result *executors.Result, limit int) outcome {
 	case r.keeps:
 		kept = r.response.Keep(nil, limit, errStreaming).JSON
 	}
-	return func(c *change) error {
-		c.keepResult(kept)
-		if r.whole {
-			return c.Execute(c.now, r.response.Summary(), envelope.PayloadOf(r.start))
+	if !r.whole {
+		return func(c *change) error {
+			c.keepResult(kept)
+			return c.BeginStream(c.now, max(c.now, c.Deadline), r.response.Summary())
 		}
-		return c.BeginStream(c.now, r.response.Summary())
 	}
+	return outcome(func(c *change) error {
+		c.keepResult(kept)
+		return c.Execute(c.now, r.response.Summary(), envelope.PayloadOf(r.start))
+	}).then(plans.after(func() jsontext.Value { return r.response.Keep(r.start, limit, io.EOF).JSON }))
 }
 
 func (c *change) keepResult(kept []byte) {

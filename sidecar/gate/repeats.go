@@ -161,7 +161,7 @@ func (g *Gate) readHistory(ctx context.Context, p *proposal) (*history, error) {
 		return past, err
 	}
 	var err error
-	if g.shared && p.request.Writes() {
+	if g.shared && p.request.Writes() && !p.looks {
 		if past.flight, err = g.awaitTwin(ctx, p.intent); err != nil {
 			return nil, err
 		}

@@ -124,7 +124,7 @@ func TestAnOutcomeIsRecordedEvenIfTheLedgerLostItsAttempt(t *testing.T) {
 	w := newWorld(t)
 	w.targetDoes(func(http.ResponseWriter, *http.Request) {
 		flush := ledger.NewBatch()
-		flush.Delete(recordKey(must(w.newest(t.Context(), []record.State{record.Running}, true, "", 1))[0]))
+		flush.Delete(recordKey(must(w.newest(t.Context(), stateIndexes([]record.State{record.Running}, true), "", 1))[0]))
 		if err := w.ledger.Commit(t.Context(), flush); err != nil {
 			t.Error(err)
 		}

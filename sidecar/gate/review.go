@@ -40,17 +40,19 @@ func nextForPerson(h *held) string {
 	switch {
 	case h.State == record.Pending:
 		return "Read the card, then approve or deny this digest."
-	case h.State.Over() && h.State != record.Executed && !h.NotRun():
-		return "Check at the target whether it ran."
+	case h.Unresolved():
+		return "Check at the target whether it took effect, then resolve it."
+	case h.Effect() == record.Contradicted:
+		return "Check the target: the action ran, and its effect was not found."
 	}
 	return "There is nothing to decide."
 }
 
 // card draws the action from the digested bytes.
 func (g *Gate) card(ctx context.Context, h *held) (*approvers.Card, error) {
-	card := &approvers.Card{ID: h.id(), Digest: h.Proposal.Digest, State: string(h.State), Effect: string(record.Unobserved)}
+	card := &approvers.Card{ID: h.id(), Digest: h.Proposal.Digest, State: string(h.State), Effect: string(h.Effect())}
 	a := h.action
-	if trusted := a != nil && (!h.Asked() || g.authenticate(h) == nil); !trusted {
+	if trusted := a != nil && (!h.Asked() && h.Vouched == "" || g.authenticate(h) == nil); !trusted {
 		// Whoever altered the record must not get their words onto a card.
 		card.Headline, card.Status = "This action cannot be shown", "Its record is damaged, or was signed by a key that is not trusted."
 		card.Unreadable = true
@@ -69,6 +71,16 @@ func (g *Gate) card(ctx context.Context, h *held) (*approvers.Card, error) {
 		card.Deadline = h.Deadline
 	}
 	card.Status = h.Standing(card.Needs)
+	if h.Effect() == record.Contradicted {
+		card.Alert = "It ran, but a read-back did not find its effect: " + h.Observation.Detail + ". Check the target."
+		for _, ask := range h.approval().Asks {
+			card.Tell = append(card.Tell, ask.Group)
+		}
+	}
+	var err error
+	if card.Fields, err = pinnedFields(a); err != nil {
+		card.Unreadable = true
+	}
 
 	payload, err := g.ledger.Get(ctx, payloadKey(h.id()))
 	if err != nil {
@@ -84,6 +96,13 @@ func (g *Gate) card(ctx context.Context, h *held) (*approvers.Card, error) {
 		card.Fields = append(card.Fields, approvers.Field(field))
 	}
 	return card, nil
+}
+
+func (g *Gate) tally(h *held) approvers.Tally {
+	if h.State != record.Pending || h.approval() == nil {
+		return nil
+	}
+	return g.directory.Tally(h.approval(), g.votesOn(h))
 }
 
 func headline(h *held) string {

@@ -25,11 +25,12 @@ const (
 
 // runAllowed runs an action of the automatic tier. Its record is born with its
 // attempt, or with its failure.
-func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, p *proposal, create func(*change)) (*held, error) {
+func (g *Gate) runAllowed(ctx context.Context, h *held, d *draft, p *proposal, create func(*change)) (*held, error) {
 	now := g.clock()
 	if p.starting != nil {
 		p.starting(h.id())
 	}
+	rules := d.decision.Reasons
 	h.Allow(envelope.At(now), rules)
 	approvers := make([]envelope.Approver, len(rules))
 	for i, rule := range rules {
@@ -39,11 +40,12 @@ func (g *Gate) runAllowed(ctx context.Context, h *held, rules []string, p *propo
 	if err != nil {
 		return nil, err
 	}
-	ran, err := g.send(ctx, h, permit, p.request, p, create)
+	ran, err := g.send(ctx, h, permit, d.request, p, create)
 	if ran != nil {
 		return ran, nil
 	}
-	if h.action.PolicyID != g.PolicyID() {
+	// A budget has run out; the next try reads which.
+	if h.action.PolicyID != g.PolicyID() || errors.Is(err, ledger.ErrLimit) {
 		return nil, errOvertaken
 	}
 	if _, refused := errors.AsType[*executors.RefusedError](err); !refused && !errors.Is(err, executors.ErrNotSent) {
@@ -74,7 +76,7 @@ func (g *Gate) runApproved(ctx context.Context, h *held, p *proposal) (*held, er
 		return nil, nil
 	case errors.Is(err, envelope.Expired):
 		err = c.lapse()
-	case refused, errors.Is(err, errAltered):
+	case refused, errors.Is(err, errAltered), errors.Is(err, errMoved):
 		c.Mismatch(c.now, err.Error())
 		err = c.End(c.now, record.Stale, sidecarCause("%v", err))
 	case errors.Is(err, executors.ErrNotSent):
@@ -118,11 +120,20 @@ func (g *Gate) restore(ctx context.Context, h *held) (*executors.Request, error)
 // returns why not, and nothing was sent. p is the caller's proposal, or nil.
 func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, request *executors.Request, p *proposal, also func(*change)) (*held, error) {
 	owner := record.Owner{Instance: g.instance, Attempt: g.attempts.Add(1)}
+	plans := g.plannerOf(h, request)
+	// If it needs the result it may well fail without one, and is asked again with it.
+	unanswered, _ := plans.plan(nil)
 	var running *held
 	stopWatchingCaller := func() bool { return true }
 
 	presented := executors.Presentation{Envelope: permit, Action: h.action, PolicyID: g.PolicyID(), Request: request}
 	result, err := g.boundary.Execute(ctx, presented, func(ctx context.Context, claims *envelope.Claims) (sendBy time.Time, err error) {
+		// An automatic action's pins were read a moment ago.
+		if h.Asked() {
+			if err := g.recheckPins(ctx, h); err != nil {
+				return sendBy, err
+			}
+		}
 		// Connecting takes time, in which the caller may leave or the policy change.
 		if err := ctx.Err(); err != nil {
 			return sendBy, err
@@ -133,6 +144,9 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 		c := g.begin(h)
 		sendBy = c.now.Add(sendWindow).Time()
 		if err := c.Consume(c.now, owner, envelope.At(sendBy).Add(request.Timeout()+reportGrace)); err != nil {
+			return sendBy, err
+		}
+		if err := c.planCheck(unanswered); err != nil {
 			return sendBy, err
 		}
 		// The first put, which nothing rewrites: after a lost reply it shows whose claim this is.
@@ -155,9 +169,9 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 
 	var outcome outcome
 	if err == nil && p != nil && p.relay != nil {
-		outcome = p.relay.take(h, result, g.limits.Result)
+		outcome = p.relay.take(h, result, g.limits.Result, plans)
 	} else {
-		outcome = g.outcomeOf(result, err)
+		outcome = g.outcomeOf(result, err, plans)
 	}
 	concluded, err := g.conclude(context.WithoutCancel(ctx), h.id(), running, owner, outcome)
 	if err != nil {
@@ -165,5 +179,6 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 		g.concludeLater(h.id(), running, owner, outcome)
 		return running, nil
 	}
+	g.checkSoon(concluded)
 	return concluded, nil
 }

@@ -9,6 +9,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/countersign-dev/countersign/envelope"
 )
 
@@ -99,7 +101,9 @@ func (s *Stream) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (s *Stream) wantsMore() bool { return s.relay.keeps && len(s.kept) <= s.gate.limits.Result }
+func (s *Stream) wantsMore() bool {
+	return (s.relay.keeps || s.relay.plans != nil) && len(s.kept) <= s.gate.limits.Result
+}
 
 // close first reads on for the stored copy, which is all that a caller who comes back can get.
 func (s *Stream) close() {
@@ -131,17 +135,20 @@ func (s *Stream) finish(end error) {
 		kept = s.relay.response.Keep(s.kept, g.limits.Result, end).JSON
 	}
 	body := envelope.Payload{Length: s.length, SHA256: hex.EncodeToString(s.hash.Sum(nil))}
+	check := s.relay.plans.after(func() jsontext.Value { return s.relay.response.Keep(s.kept, g.limits.Result, end).JSON })
 	note := func(c *change) error {
 		c.EndStream(c.now, body, flaw)
 		c.keepResult(kept)
 		if kept != nil {
 			c.batch.Announce(recordKey(c.id()))
 		}
-		return nil
+		return check(c)
 	}
 	c := g.begin(h)
-	_ = note(c)
-	_, err := c.commit(ctx)
+	err := note(c)
+	if err == nil {
+		_, err = c.commit(ctx)
+	}
 	if overtaken(err) {
 		_, err = g.update(ctx, h.id(), note)
 	}

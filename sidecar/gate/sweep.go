@@ -135,6 +135,7 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 		return err
 	}
 	if err == nil && dueMember(h.Due(), h.id()) == member {
+		g.checkSoon(h)
 		// Every replica hears of an approval. If all tried at once, each would connect and fetch a credential.
 		if !g.shared || h.Proposal.Terms.Proposer == g.instance || g.now() >= h.TryAt.Add(headStart) {
 			g.runSoon(h)
@@ -150,7 +151,7 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 // trim drops from the lists the finished actions that are too old to be kept.
 func (g *Gate) trim(ctx context.Context) error {
 	batch, oldest := ledger.NewBatch(), timePrefix(g.clock().Add(-g.times.Keep))
-	indexes := []string{cardsIndex}
+	indexes := []string{cardsIndex, unresolvedIndex}
 	for _, state := range record.States() {
 		if state.Over() {
 			indexes = append(indexes, stateIndex(false, state), stateIndex(true, state))

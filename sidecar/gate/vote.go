@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -114,11 +115,16 @@ func (h *held) approval() *envelope.Approval {
 	if h.action != nil && h.action.Approval != nil {
 		return h.action.Approval
 	}
-	if h.Proposal.Terms.Groups == "" {
+	// A contradiction is the default group's business, though nobody was asked.
+	groups := h.Proposal.Terms.Groups
+	if groups == "" && h.Effect() == record.Contradicted {
+		groups = policy.DefaultGroup
+	}
+	if groups == "" {
 		return nil
 	}
 	var asked envelope.Approval
-	for group := range strings.SplitSeq(h.Proposal.Terms.Groups, ",") {
+	for group := range strings.SplitSeq(groups, ",") {
 		asked.Asks = append(asked.Asks, envelope.Ask{Group: group})
 	}
 	return &asked

@@ -11,12 +11,14 @@ type ClaimKind string
 
 // The kinds of claim.
 const (
-	DecisionClaim ClaimKind = "decision"
-	VoteClaim     ClaimKind = "vote"
-	MatchClaim    ClaimKind = "match"
-	AttemptClaim  ClaimKind = "attempt"
-	OutcomeClaim  ClaimKind = "outcome"
-	BodyClaim     ClaimKind = "body"
+	DecisionClaim    ClaimKind = "decision"
+	VoteClaim        ClaimKind = "vote"
+	MatchClaim       ClaimKind = "match"
+	AttemptClaim     ClaimKind = "attempt"
+	OutcomeClaim     ClaimKind = "outcome"
+	ObservationClaim ClaimKind = "observation"
+	ResolutionClaim  ClaimKind = "resolution"
+	BodyClaim        ClaimKind = "body"
 )
 
 // A Claim is one statement about an action. It says no more than its kind:

@@ -25,6 +25,8 @@ type Record struct {
 	Proposal Proposal `json:"proposal"`
 	// Signed is Proposal under the proposing key. Only actions that went to people have it.
 	Signed envelope.Token[Proposal] `json:"signed,omitempty"`
+	// Vouched is the same for an automatic action that is read back, so that people can be told of a contradiction.
+	Vouched envelope.Token[Proposal] `json:"vouched,omitempty"`
 	// Action is the digested document.
 	Action   jsontext.Value                   `json:"action"`
 	Votes    []envelope.Token[approvers.Vote] `json:"votes,omitempty"`
@@ -42,6 +44,10 @@ type Record struct {
 	// Cause explains the state. While approved, it is why the last try failed.
 	Cause  Cause   `json:"cause,omitzero"`
 	Claims []Claim `json:"claims"`
+
+	Check       *Check      `json:"check,omitzero"`
+	Observation Observation `json:"observation,omitzero"`
+	Resolution  Resolution  `json:"resolution,omitzero"`
 
 	unlogged []AuditEntry
 }
@@ -141,6 +147,9 @@ func (r *Record) EndedAt() (envelope.Timestamp, string) {
 func (r *Record) Due() envelope.Timestamp {
 	if r.State == Approved && r.Proposal.Run == OnApproval {
 		return min(r.TryAt, r.Deadline)
+	}
+	if r.Checking() {
+		return r.Check.Next
 	}
 	return r.Deadline
 }

@@ -67,12 +67,6 @@ func (s State) Over() bool { return !s.Waiting() && s != Running }
 // Consumed reports whether the action reached the target, or may have.
 func (s State) Consumed() bool { return s == Running || s == Executed || s == Unknown }
 
-// An Effect is what independent observation found at the target.
-type Effect string
-
-// Unobserved means that nobody has looked. A target's answer is not an observation.
-const Unobserved Effect = "unobserved"
-
 // Run says when an approved action runs.
 type Run string
 

@@ -3,10 +3,11 @@ package record
 import "github.com/countersign-dev/countersign/envelope"
 
 // BeginStream notes that the target answered, with a body that is still to come.
-func (r *Record) BeginStream(now envelope.Timestamp, summary string) error {
+// Unless the body's end is noted first, a read-back starts at checkAt.
+func (r *Record) BeginStream(now, checkAt envelope.Timestamp, summary string) error {
 	r.claim(Claim{OutcomeClaim, now, string(Executed), "", summary}, Evidence{})
 	r.Streaming = true
-	return r.move(Executed, 0, Cause{})
+	return r.conclude(checkAt, Executed, Cause{})
 }
 
 // EndStream notes how much of the body came. flaw says why that is not all of it, or is "".

@@ -36,6 +36,12 @@ func (r *Record) Refuse(now envelope.Timestamp, reasons []string) error {
 	return r.End(now, Denied, Cause{By: ByRule, Reason: strings.Join(reasons, "; ")})
 }
 
+// Abandon ends the action because what policy's decision depends on could not be read.
+func (r *Record) Abandon(now envelope.Timestamp, verdict string, cause Cause) error {
+	r.decided(now, verdict, nil)
+	return r.End(now, Failed, cause)
+}
+
 // Ask sends the action to people, who have until its expiry.
 func (r *Record) Ask(now envelope.Timestamp, a *envelope.Action) error {
 	var reasons []string
@@ -102,7 +108,7 @@ func (r *Record) Consume(now envelope.Timestamp, owner Owner, deadline envelope.
 // Execute notes that the target answered.
 func (r *Record) Execute(now envelope.Timestamp, summary string, body envelope.Payload) error {
 	r.claim(Claim{OutcomeClaim, now, string(Executed), "", summary}, Evidence{Body: &body})
-	return r.move(Executed, 0, Cause{})
+	return r.conclude(now, Executed, Cause{})
 }
 
 // End puts the action in a final state in which no target has answered.
@@ -115,5 +121,11 @@ func (r *Record) End(now envelope.Timestamp, final State, cause Cause) error {
 		by = cause.Person
 	}
 	r.claim(Claim{OutcomeClaim, now, string(final), by, cause.Reason}, Evidence{})
-	return r.move(final, 0, cause)
+	return r.conclude(now, final, cause)
+}
+
+func (r *Record) conclude(now envelope.Timestamp, final State, cause Cause) error {
+	err := r.move(final, 0, cause)
+	r.StartCheck(now)
+	return err
 }

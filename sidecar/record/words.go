@@ -8,7 +8,10 @@ import (
 
 // Next tells the agent, in one sentence, what to do now.
 func (r *Record) Next() string {
-	next := r.next()
+	next := r.nextAfterwards()
+	if next == "" {
+		next = r.next()
+	}
 	if r.Proposal.MayHaveRun {
 		next = "The ledger was restored, so this action may have run before: check the target first. " + next
 	}
@@ -49,7 +52,9 @@ func (r *Record) next() string {
 }
 
 // Standing tells a person, in one sentence, where the action stands.
-func (r *Record) Standing(tally approvers.Tally) string {
+func (r *Record) Standing(tally approvers.Tally) string { return r.standing(tally) + r.afterwards() }
+
+func (r *Record) standing(tally approvers.Tally) string {
 	notRun := "Not run."
 	if r.Proposal.MayHaveRun {
 		notRun = "It may have run before the ledger was restored."

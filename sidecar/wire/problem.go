@@ -28,6 +28,7 @@ const (
 	NotPending          Code = "not_pending"
 	DigestMismatch      Code = "digest_mismatch"
 	AlreadyVoted        Code = "already_voted"
+	NotUnresolved       Code = "not_unresolved"
 	TooManyOpen         Code = "too_many_open"
 	Unavailable         Code = "unavailable"
 	Internal            Code = "internal"
@@ -46,7 +47,7 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case MethodNotAllowed:
 		return http.StatusMethodNotAllowed
-	case IdempotencyConflict, Drift, AlreadyUsed, NotRunnable, NotPending, DigestMismatch, AlreadyVoted:
+	case IdempotencyConflict, Drift, AlreadyUsed, NotRunnable, NotPending, DigestMismatch, AlreadyVoted, NotUnresolved:
 		return http.StatusConflict
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge

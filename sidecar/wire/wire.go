@@ -35,6 +35,12 @@ func (p *Proposal) Presentation() Presentation { return Presentation{p.TaskID, p
 // A Ballot is a person's answer on one digest.
 type Ballot = approvers.Ballot
 
+// A Resolution is a person's finding on an action whose outcome or effect is unknown.
+type Resolution struct {
+	Finding record.Finding `json:"finding"`
+	Comment string         `json:"comment,omitempty"`
+}
+
 // An Action is an action's record as a caller reads it.
 type Action struct {
 	ID     string          `json:"id"`
@@ -53,6 +59,12 @@ type Action struct {
 	Cause      record.Cause       `json:"cause,omitzero"`
 	Reissued   string             `json:"reissued,omitempty"`
 	MayHaveRun bool               `json:"may_have_run,omitzero"`
+	// Checking is set while the effect is being read back. Observation is how that ended.
+	Checking    bool               `json:"checking,omitzero"`
+	Observation record.Observation `json:"observation,omitzero"`
+	// Unresolved is set while only a person can say what it did. Resolution is what one said.
+	Unresolved bool              `json:"unresolved,omitzero"`
+	Resolution record.Resolution `json:"resolution,omitzero"`
 	// Repeat is set when a proposal was answered with an earlier action.
 	Repeat Repeat `json:"repeat,omitempty"`
 	// Next is one sentence that says what to do now.

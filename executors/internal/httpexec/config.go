@@ -26,7 +26,9 @@ type Config struct {
 	AllowPlaintext bool
 	// AcceptDoubts names the kinds of doubt that are harmless for this API.
 	AcceptDoubts []string
-	Auth         Auth
+	// IdempotencyHeader, if set, carries a key for each write that has none.
+	IdempotencyHeader string
+	Auth              Auth
 }
 
 // An Auth says how the credential is sent. At most one field is set.

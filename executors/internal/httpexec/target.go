@@ -30,6 +30,8 @@ type target struct {
 	dialer   dialer
 	pool     pool
 	timeout  time.Duration
+	// keyHeader, if set, carries a derived idempotency key.
+	keyHeader string
 }
 
 // New checks c and reads its CA. The error is a [*protocol.ConfigError].
@@ -54,14 +56,19 @@ func New(c Config, limits protocol.Limits, timeout time.Duration, secrets *secre
 	if problem != "" {
 		return nil, misconfigured("accept_doubts", problem, remedy)
 	}
+	keyHeader, err := keyHeaderOf(c)
+	if err != nil {
+		return nil, err
+	}
 	t := &target{
-		endpoint: e,
-		local:    dialled.isLoopback(),
-		identity: envelope.Target{AcceptDoubts: strings.Join(httpreq.Names(accepted), " "), Address: e.String(), ConnectTo: strings.ToLower(c.ConnectTo), Trust: trust},
-		rules:    httpreq.Rules{Limits: limits, Accepted: accepted},
-		auth:     auth,
-		timeout:  timeout,
-		dialer:   dialer{address: dialled.address(), tls: tlsConfig, timeout: min(timeout, longestConnect)},
+		endpoint:  e,
+		local:     dialled.isLoopback(),
+		identity:  envelope.Target{AcceptDoubts: strings.Join(httpreq.Names(accepted), " "), Address: e.String(), ConnectTo: strings.ToLower(c.ConnectTo), Trust: trust},
+		rules:     httpreq.Rules{Limits: limits, Accepted: accepted},
+		auth:      auth,
+		timeout:   timeout,
+		dialer:    dialer{address: dialled.address(), tls: tlsConfig, timeout: min(timeout, longestConnect)},
+		keyHeader: keyHeader,
 	}
 	if auth == nil {
 		return t, nil

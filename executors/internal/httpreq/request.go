@@ -8,6 +8,7 @@ package httpreq
 import (
 	"crypto/sha256"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,6 +44,8 @@ type Request struct {
 	body      []byte
 	bound     envelope.Payload
 	arguments jsontext.Value
+	// added names the headers that depend on the action.
+	added []string
 
 	path        string // normalised, without the query
 	segments    []string
@@ -71,6 +74,7 @@ type given struct {
 
 // digested is what an action holds.
 type digested struct {
+	Added   []string          `json:"added"`
 	Body    envelope.Payload  `json:"body"`
 	Headers map[string]values `json:"headers"`
 	Method  string            `json:"method"`
@@ -96,7 +100,12 @@ func Restore(arguments jsontext.Value, payload []byte, rules *Rules) (*Request, 
 	if err := protocol.Decode(arguments, &d, example); err != nil {
 		return nil, err
 	}
-	return build(d.Method, d.Path, d.Headers, payload, rules)
+	r, err := build(d.Method, d.Path, d.Headers, payload, rules)
+	if err == nil && len(d.Added) > 0 {
+		r.added = d.Added
+		r.arguments = r.digestedArguments()
+	}
+	return r, err
 }
 
 func build(method, target string, headers map[string]values, body []byte, rules *Rules) (*Request, error) {
@@ -117,7 +126,7 @@ func build(method, target string, headers map[string]values, body []byte, rules 
 		return nil, err
 	}
 	r.bound = protocol.Bind(body)
-	r.arguments = r.appendArguments(make([]byte, 0, r.sizeHint()), r.headers)
+	r.arguments = r.digestedArguments()
 	return r, nil
 }
 
@@ -163,7 +172,7 @@ func (r *Request) Payload() []byte { return r.body }
 func (r *Request) Intent() []byte {
 	stable := make(headers, 0, 16)
 	for _, h := range r.headers {
-		if !volatile(h.name) {
+		if !volatile(h.name) && !slices.Contains(r.added, h.name) {
 			stable = append(stable, h)
 		}
 	}
@@ -177,7 +186,7 @@ func (r *Request) Intent() []byte {
 // Key returns the idempotency key, or "".
 func (r *Request) Key() string {
 	for _, name := range keyHeaders {
-		if values := r.headers.get(name); values != nil {
+		if values := r.headers.get(name); values != nil && !slices.Contains(r.added, name) {
 			return values[0]
 		}
 	}

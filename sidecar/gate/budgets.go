@@ -1,0 +1,76 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/policy"
+)
+
+// A budget is counted in overlapping windows, each one step longer than the
+// period. Every stretch as long as the period lies inside one of them, so the
+// limit holds at any moment with counter guards alone, and no read can be
+// overtaken. The price is that a charge counts for up to one step too long.
+const budgetSteps = 12
+
+type window struct {
+	key string
+	end envelope.Timestamp
+}
+
+// windowsAt returns the windows that hold now, the fullest first.
+func windowsAt(now envelope.Timestamp, actor string, b policy.Budget) []window {
+	step := envelope.Timestamp((b.Per.Milliseconds() + budgetSteps - 1) / budgetSteps)
+	name := fingerprint(actor, b.Name, b.Per.String())
+	windows := make([]window, 0, budgetSteps+1)
+	for first := now/step - budgetSteps; first <= now/step; first++ {
+		windows = append(windows, window{budgetKey(name, int64(first)), (first + budgetSteps + 1) * step})
+	}
+	return windows
+}
+
+// charge takes the action's amounts from its budgets, or fails the batch.
+func (c *change) charge(budgets []policy.Budget) {
+	// Lets a replica whose clock is behind still find the counter.
+	const skew = time.Minute
+	for _, b := range budgets {
+		for _, w := range windowsAt(c.now, c.Proposal.Actor, b) {
+			c.batch.Add(w.key, b.Amount, b.Limit, w.end.Time().Sub(c.now.Time())+skew)
+		}
+	}
+}
+
+// askBeyondBudgets takes an allowed action to people if it does not fit its budgets.
+func (g *Gate) askBeyondBudgets(ctx context.Context, d *draft) error {
+	if d.decision.Verdict != policy.Allow {
+		return nil
+	}
+	var asks []envelope.Ask
+	for _, b := range d.decision.Budgets {
+		entry, err := g.ledger.Get(ctx, windowsAt(g.now(), d.action.Actor, b)[0].key)
+		if err != nil {
+			return err
+		}
+		if used, _ := strconv.ParseInt(string(entry.Value), 10, 64); b.Amount > 0 && used > b.Limit-b.Amount {
+			b.Beyond.Reason = fmt.Sprintf("over budget %q: %d of %d used in %s, and this needs %d", b.Name, used, b.Limit, shortDuration(b.Per), b.Amount)
+			asks = append(asks, b.Beyond)
+		}
+	}
+	if len(asks) > 0 {
+		d.neverAutomatic(asks...)
+	}
+	return nil
+}
+
+func shortDuration(d time.Duration) string {
+	switch {
+	case d%time.Hour == 0:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	case d%time.Minute == 0:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	}
+	return d.String()
+}
