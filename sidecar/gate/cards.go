@@ -122,7 +122,7 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 		return err
 	}
 	// Only signed actions have cards, so this one has had its signature taken off.
-	if !h.Asked() {
+	if !h.Asked() && h.Vouched == "" {
 		h = &held{Record: h.Record}
 	}
 	card, err := g.card(ctx, h)
