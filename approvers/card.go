@@ -21,6 +21,8 @@ type Card struct {
 	State  string `json:"state"`
 	Effect string `json:"effect"`
 	Open   bool   `json:"open,omitzero"`
+	// Checking is set while the effect is being read back.
+	Checking bool `json:"checking,omitzero"`
 	// Alert, if set, is news that the groups in Tell must be given, though there is nothing to decide.
 	Alert string   `json:"alert,omitempty"`
 	Tell  []string `json:"tell,omitempty"`

@@ -438,6 +438,7 @@ components:
         headline: {type: string}
         state: {$ref: "#/components/schemas/State"}
         effect: {type: string}
+        checking: {type: boolean, description: The effect is being read back.}
         alert: {type: string, description: "News for the groups in `tell`, such as a contradicted effect."}
         tell: {type: array, items: {type: string}}
         open: {type: boolean, description: It takes votes.}

@@ -38,3 +38,27 @@ func BenchmarkApproved(b *testing.B) {
 		w.read(action.ID, forever, record.Executed)
 	}
 }
+
+// BenchmarkEffects times automatic writes under one more rule each, until the effect is known.
+func BenchmarkEffects(b *testing.B) {
+	for _, c := range []struct{ name, rules string }{
+		{"plain", ""}, {"pinned", pinsState}, {"verified", verifiesState},
+		{"budgeted", `budget contains {"name": "count", "amount": 1, "limit": 1000000000, "per": "1h"}`},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			w := buildWorld(b)
+			w.resource(readsAllowed+c.rules, func() {}).n.Store(1)
+			w.start()
+			var n atomic.Int64
+			b.SetParallelism(32)
+			b.ReportAllocs()
+			b.ResetTimer()
+			b.RunParallel(func(pb *testing.PB) {
+				for pb.Next() {
+					action, err := w.Propose(b.Context(), "bot", numbered("/small", n.Add(1)), "", forever)
+					w.expect(action, err, record.Executed)
+				}
+			})
+		})
+	}
+}

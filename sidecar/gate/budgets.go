@@ -50,11 +50,17 @@ func (g *Gate) askBeyondBudgets(ctx context.Context, d *draft) error {
 	}
 	var asks []envelope.Ask
 	for _, b := range d.decision.Budgets {
-		entry, err := g.ledger.Get(ctx, windowsAt(g.now(), d.action.Actor, b)[0].key)
-		if err != nil {
-			return err
+		var used int64
+		// A replica whose clock is ahead has stopped charging the oldest window.
+		for _, w := range windowsAt(g.now(), d.action.Actor, b)[:2] {
+			entry, err := g.ledger.Get(ctx, w.key)
+			if err != nil {
+				return err
+			}
+			charged, _ := strconv.ParseInt(string(entry.Value), 10, 64) // an absent counter is 0
+			used = max(used, charged)
 		}
-		if used, _ := strconv.ParseInt(string(entry.Value), 10, 64); b.Amount > 0 && used > b.Limit-b.Amount {
+		if b.Amount > 0 && used > b.Limit-b.Amount {
 			b.Beyond.Reason = fmt.Sprintf("over budget %q: %d of %d used in %s, and this needs %d", b.Name, used, b.Limit, shortDuration(b.Per), b.Amount)
 			asks = append(asks, b.Beyond)
 		}

@@ -128,7 +128,7 @@ func (c *change) reindex() {
 // notify tells whoever has work to do because of this change.
 func (c *change) notify() {
 	g := c.gate
-	learnt := c.Observation != c.before.Observation || c.Resolution != c.before.Resolution
+	learnt := c.Observation != c.before.Observation || c.Resolution != c.before.Resolution || c.before.Checking() && !c.Checking()
 	if !c.Asked() {
 		if learnt {
 			c.batch.Announce(recordKey(c.id()))

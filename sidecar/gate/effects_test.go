@@ -238,3 +238,42 @@ func TestABudgetHoldsOverEveryPeriodAndThenFrees(t *testing.T) {
 		}
 	}
 }
+
+func TestABudgetAsksWhenAReplicaWhoseClockIsAheadHasSpentIt(t *testing.T) {
+	w := newWorld(t)
+	w.SetPolicy(w.load(budgeted))
+	w.pass(time.Hour / budgetSteps)
+	w.propose(numbered("/small", 100), "", record.Executed)
+	w.pass(-time.Hour / budgetSteps)
+	w.propose(numbered("/small", 1), "", record.Pending)
+}
+
+func TestAReadBackThatWasAlteredInTheLedgerDoesNotRun(t *testing.T) {
+	w := newWorld(t)
+	r := w.resource(readsAllowed+verifiesState, func() {})
+	action := w.propose(post("/small"), "", record.Executed)
+	must(w.update(t.Context(), action.ID, func(c *change) error {
+		altered := *c.Check
+		altered.Read = post("/small").Arguments
+		c.Check = &altered
+		return nil
+	}))
+	w.start()
+	if detail := w.effectOf(action, record.Executed, record.EffectUnknown).Observation.Detail; !strings.Contains(detail, "damaged") {
+		t.Errorf("detail: %s", detail)
+	}
+	w.wantWrites(r, 1)
+}
+
+func TestALateAnswerOutranksAPersonsFinding(t *testing.T) {
+	w := newWorld(t)
+	w.directory[approvers.Operators] = approvers.Group{Members: []string{"olga"}}
+	w.targetDoes(func(http.ResponseWriter, *http.Request) {
+		w.pass(time.Hour)
+		id := must(w.List(t.Context(), "olga", Query{Limit: 1})).Actions[0].ID
+		must(w.Resolve(t.Context(), "olga", id, &wire.Resolution{Finding: record.DidNotRun}))
+	})
+	if next := w.propose(post("/small"), "", record.Executed).Next; strings.Contains(next, "propose it again") {
+		t.Errorf("next: %s", next)
+	}
+}

@@ -1,17 +1,11 @@
 package gate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/countersign-dev/countersign/envelope"
-	"github.com/countersign-dev/countersign/executors"
-	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/effect"
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
@@ -24,65 +18,6 @@ const (
 	// homeGrace is how long after its end a read-back waits for the only replica that can make it.
 	homeGrace = time.Minute
 )
-
-// A planner asks one snapshot of policy how to check an action's effect. A nil
-// planner plans nothing.
-type planner struct {
-	gate     *Gate
-	policy   *policy.Policy
-	action   *envelope.Action
-	view     jsontext.Value
-	proposal record.Proposal
-}
-
-func (g *Gate) plannerOf(h *held, request *executors.Request) *planner {
-	if p := g.policy.Load(); p.Verifies() && h.Proposal.Writes {
-		return &planner{g, p, h.action, request.View(), h.Proposal}
-	}
-	return nil
-}
-
-// plan returns the read-back, or nil. result is the stored result, or nil if there is none.
-func (p *planner) plan(result jsontext.Value) (*record.Check, error) {
-	if p == nil {
-		return nil, nil
-	}
-	input := policyInput(p.action, p.view)
-	if result != nil {
-		input.Result = executors.Observe(p.action, result).View
-	}
-	v, err := p.policy.Verification(context.Background(), input)
-	if v == nil {
-		return nil, err
-	}
-	check := &record.Check{Target: cmp.Or(v.Read.Target, p.action.Target.Name), Read: v.Read.Arguments, Expect: v.Expect, Within: v.Within.Milliseconds()}
-	if p.gate.localTargets[check.Target] {
-		check.Home = p.gate.replica
-	}
-	return check, nil
-}
-
-// after returns what sets the read-back that a result calls for, once the target has answered.
-func (p *planner) after(result func() jsontext.Value) outcome {
-	if p == nil {
-		return func(*change) error { return nil }
-	}
-	check, planErr := p.plan(result())
-	return func(c *change) error {
-		if c.Effect() == record.Confirmed || c.Proposal != p.proposal {
-			return nil
-		}
-		err := c.planCheck(check)
-		if c.StartCheck(c.now); planErr != nil {
-			c.Observe(c.now, record.Observation{Effect: record.EffectUnknown, Detail: planErr.Error()})
-		}
-		return err
-	}
-}
-
-func (first outcome) then(second outcome) outcome {
-	return func(c *change) error { return errors.Join(first(c), second(c)) }
-}
 
 // checkSoon makes an action's next read, if it is due and not in hand.
 func (g *Gate) checkSoon(h *held) {
@@ -124,25 +59,28 @@ func (g *Gate) readBack(ctx context.Context, h *held, elsewhere bool) (err error
 		}
 		last = last || final
 	}
-	_, err = g.update(ctx, h.id(), func(c *change) error {
+	_, err = g.update(ctx, h.id(), func(c *change) (err error) {
 		switch {
-		case !c.Checking() || c.Check.Until != check.Until:
+		case !c.Checking() || c.Check.Until != check.Until || c.Proposal != h.Proposal:
 			return errUnchanged
 		case !last:
 			elapsed := time.Duration(check.Within)*time.Millisecond - check.Until.Time().Sub(c.now.Time())
 			c.CheckAgain(min(c.now.Add(min(max(elapsed, shortestPoll), longestPoll)), check.Until))
 			return nil
 		}
-		c.Observe(c.now, found)
-		return nil
+		// The check's proof has shown that this proposal is authentic.
+		if c.Observe(c.now, found); c.Effect() == record.Contradicted && !c.Asked() {
+			c.Vouched, err = record.SignedProposal.Sign(g.keys, &c.Proposal)
+		}
+		return err
 	})
 	return err
 }
 
 // observe makes one read. final means that no later one could find otherwise.
 func (g *Gate) observe(ctx context.Context, h *held) (found record.Observation, final bool, err error) {
-	if h.action == nil {
-		return record.Observation{Effect: record.EffectUnknown, Detail: "the record is damaged"}, true, nil
+	if !g.plannedHere(h) {
+		return record.Observation{Effect: record.EffectUnknown, Detail: "the stored read-back is damaged, or was signed by a key that is not trusted"}, true, nil
 	}
 	seen, err := g.look(ctx, h.action, h.Check.Target, h.Check.Read, "read-back of "+h.id())
 	refused := errors.Is(err, errReadRefused)
@@ -158,15 +96,6 @@ func (g *Gate) observe(ctx context.Context, h *held) (found record.Observation, 
 		return record.Observation{Effect: record.Contradicted, Detail: strings.Join(unmet, "; "), Read: seen.id}, false, nil
 	}
 	return record.Observation{Effect: record.Confirmed, Detail: "all that policy expects holds", Read: seen.id}, true, nil
-}
-
-// planCheck sets the read-back. The proposal must be the attempt's own, not one
-// taken from the ledger, since an automatic action is vouched for here.
-func (c *change) planCheck(check *record.Check) (err error) {
-	if c.Check = check; check != nil && !c.Asked() && c.Vouched == "" {
-		c.Vouched, err = record.SignedProposal.Sign(c.gate.keys, &c.Proposal)
-	}
-	return err
 }
 
 // awaitEffect waits, until a time, for a read-back to end. What h says stays true whatever goes wrong.

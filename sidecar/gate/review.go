@@ -60,7 +60,7 @@ func (g *Gate) card(ctx context.Context, h *held) (*approvers.Card, error) {
 	}
 	card.Open, card.Agent, card.Reason, card.Votes = h.State == record.Pending, a.Actor, h.Proposal.Reason, g.votesOn(h)
 	card.Headline, card.Task, card.Surface, card.Target = headline(h), a.TaskID, a.ActingSurface, a.Target
-	card.Home = h.Proposal.Terms.Home
+	card.Home, card.Checking = h.Proposal.Terms.Home, h.Checking()
 	if a.Approval != nil {
 		card.Needs, card.Warnings = g.directory.Tally(a.Approval, card.Votes), slices.Clip(a.Approval.Warnings)
 	}

@@ -146,9 +146,7 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 		if err := c.Consume(c.now, owner, envelope.At(sendBy).Add(request.Timeout()+reportGrace)); err != nil {
 			return sendBy, err
 		}
-		if err := c.planCheck(unanswered); err != nil {
-			return sendBy, err
-		}
+		c.Check = unanswered
 		// The first put, which nothing rewrites: after a lost reply it shows whose claim this is.
 		c.batch.Require(nonceKey(claims.Nonce), ledger.Absent)
 		c.batch.Put(nonceKey(claims.Nonce), []byte(owner.String()), max(c.life(), claims.ExpiresAt().Sub(c.now.Time())))

@@ -39,10 +39,20 @@ type Check struct {
 	Within int64 `json:"within"`
 	// Home is the only replica that can reach Target, or "".
 	Home string `json:"home,omitempty"`
+	// Proof vouches for the read, which runs in the agent's name.
+	Proof envelope.Token[Planned] `json:"proof"`
 	// Until and Next are zero until the attempt has ended.
 	Until envelope.Timestamp `json:"until,omitzero"`
 	Next  envelope.Timestamp `json:"next,omitzero"`
 }
+
+// Planned is the fingerprint of a [Check] and of the action that it is for.
+type Planned struct {
+	Fingerprint string `json:"fingerprint"`
+}
+
+// SignedCheck is the form of [Check.Proof].
+var SignedCheck = envelope.Kind[Planned]{Type: "countersign-check+jwt", Needs: envelope.Propose}
 
 // A Finding is a person's answer to "did it run?".
 type Finding string

@@ -25,7 +25,7 @@ type Record struct {
 	Proposal Proposal `json:"proposal"`
 	// Signed is Proposal under the proposing key. Only actions that went to people have it.
 	Signed envelope.Token[Proposal] `json:"signed,omitempty"`
-	// Vouched is the same for an automatic action that is read back, so that people can be told of a contradiction.
+	// Vouched is the same for an automatic action whose effect is contradicted, so that it can have a card.
 	Vouched envelope.Token[Proposal] `json:"vouched,omitempty"`
 	// Action is the digested document.
 	Action   jsontext.Value                   `json:"action"`

@@ -126,6 +126,8 @@ func (r *Record) End(now envelope.Timestamp, final State, cause Cause) error {
 
 func (r *Record) conclude(now envelope.Timestamp, final State, cause Cause) error {
 	err := r.move(final, 0, cause)
+	// A late answer outranks a person's finding, which stays among the claims.
+	r.Resolution = Resolution{}
 	r.StartCheck(now)
 	return err
 }
