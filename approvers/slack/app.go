@@ -68,6 +68,7 @@ type App struct {
 	lookups  singleflight.Group
 	clicks   *workers
 	followed recent
+	alerts   pacer
 }
 
 var _ approvers.Messenger = (*App)(nil)

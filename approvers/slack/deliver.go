@@ -55,6 +55,7 @@ func (a *App) Deliver(ctx context.Context, card *approvers.Card, posted []byte) 
 			delete(d.memory.Channels, channel)
 		}
 	}
+	d.alert(ctx)
 	d.result.Posted = encode(d.memory)
 	return d.result
 }
@@ -142,7 +143,7 @@ func (d *delivery) tend(ctx context.Context, channel string, asked bool) {
 	if asked && d.layout.form == inFile && !d.card.Unreadable && p.Filed != d.card.Digest {
 		errs = append(errs, d.file(ctx, at, p))
 	}
-	d.upkeepEnded(channel, p, slices.DeleteFunc(errs, func(err error) bool { return err == nil }))
+	d.upkeepEnded(channel, &p.Failing, errs...)
 }
 
 // reminderDue reports whether to remind now, and asks to be called again if it is too early.
@@ -211,14 +212,14 @@ func (d *delivery) postFailed(ctx context.Context, channel string, p *posting, f
 	d.againAt(now.Add(max(wait, firstRetry)))
 }
 
-// upkeepEnded plans the retry of an update, reminder or file. The card is in front of people, so none is fatal.
-func (d *delivery) upkeepEnded(channel string, p *posting, errs []error) {
-	if len(errs) == 0 {
-		p.Failing = streak{}
+// upkeepEnded plans the retry of an update, reminder, file or alert. No decision waits for these, so none is fatal.
+func (d *delivery) upkeepEnded(channel string, failing *streak, errs ...error) {
+	if errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil }); len(errs) == 0 {
+		*failing = streak{}
 		return
 	}
 	now := d.now()
-	failingFor := p.Failing.extend(now)
+	failingFor := failing.extend(now)
 	for _, err := range errs {
 		f := failureOf(err)
 		d.report(channel, f)

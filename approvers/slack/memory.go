@@ -20,6 +20,13 @@ type memory struct {
 	Digest   envelope.Digest     `json:"digest,omitempty"`
 	RemindAt time.Time           `json:"remind_at,omitzero"`
 	Channels map[string]*posting `json:"channels,omitempty"`
+	Alerts   map[string]alerting `json:"alerts,omitempty"`
+}
+
+// An alerting is how far one channel has been told of the card's alert.
+type alerting struct {
+	Told    bool   `json:"told,omitzero"`
+	Failing streak `json:"failing,omitzero"`
 }
 
 // A posting is the card's message in one channel.
@@ -54,6 +61,9 @@ func recall(posted []byte) *memory {
 	}
 	if m.Channels == nil {
 		m.Channels = make(map[string]*posting)
+	}
+	if m.Alerts == nil {
+		m.Alerts = make(map[string]alerting)
 	}
 	return &m
 }

@@ -70,6 +70,9 @@ func (a *App) drawCard(card *approvers.Card, l layout, channel string) message {
 	if len(action.elements) > 0 {
 		blocks = append(blocks, action.block())
 	}
+	if card.Alert != "" {
+		return newMessage(alertLead+": "+card.Headline, blocks...)
+	}
 	if !card.Open {
 		return newMessage(card.State+": "+card.Headline, blocks...)
 	}
@@ -113,6 +116,12 @@ func writeDirections(s *sheet, card *approvers.Card, f form) {
 }
 
 func icon(card *approvers.Card) string {
+	switch card.Effect {
+	case "confirmed":
+		return "✅"
+	case "contradicted":
+		return "🚨"
+	}
 	switch card.State {
 	case "pending":
 		return "⏳"
@@ -143,6 +152,9 @@ func effect(card *approvers.Card) line {
 			return nil
 		}
 		text = "unobserved (no later check of the target was made)"
+		if card.Checking {
+			text = "not known yet: the target is being checked"
+		}
 	}
 	return labelled("Effect", plain(text))
 }
@@ -176,10 +188,14 @@ func (a *App) onCall(card *approvers.Card, channel string) line {
 	const mostHandles = 5
 	var ids []string
 	var handles line
+	called := slices.Clip(card.Tell)
 	for _, need := range card.Needs {
-		group := a.config.Groups[need.Group]
-		waiting := card.Open && len(need.Approved) < need.Quorum
-		if waiting && group.Channel == channel && group.OnCall != "" && !slices.Contains(ids, group.OnCall) && len(ids) < mostHandles {
+		if card.Open && len(need.Approved) < need.Quorum {
+			called = append(called, need.Group)
+		}
+	}
+	for _, name := range called {
+		if group := a.config.Groups[name]; group.Channel == channel && group.OnCall != "" && !slices.Contains(ids, group.OnCall) && len(ids) < mostHandles {
 			ids, handles = append(ids, group.OnCall), slices.Concat(handles, plain(" "), mention(group.OnCall))
 		}
 	}
