@@ -23,6 +23,8 @@ const (
 	notRun       = "NOT RUN"
 	mayHaveRun   = "MAY HAVE RUN"
 	ran          = "RAN"
+	noEffect     = "RAN, BUT ITS EFFECT WAS NOT FOUND"
+	done         = "DONE"
 	notAccepted  = "NOT ACCEPTED"
 	notWithdrawn = "NOT WITHDRAWN"
 	noNews       = "NO NEWS OF THE ACTION"
@@ -83,11 +85,17 @@ func unaccepted(err error, p *wire.Problem) *result {
 func outcome(a *wire.Action, operation string) *result {
 	var r *result
 	switch {
+	case a.Effect == record.Contradicted:
+		// The target's answer claims a success, so it comes second, and is nothing for a program to act on.
+		r = notice(noEffect, "%s The target's own answer follows.", a.Next)
+		r.Content = append(r.Content, targetsAnswer(a.Result, operation).Content...)
 	case a.State == record.Executed:
 		r = targetsAnswer(a.Result, operation)
-		if a.Repeat != "" || a.MayHaveRun {
+		if a.Repeat != "" || a.MayHaveRun || a.Checking || a.Effect == record.EffectUnknown {
 			r.say("Countersign: " + a.Next)
 		}
+	case a.Effect == record.Confirmed:
+		r = notice(done, "%s There is no result to show.", a.Next)
 	case !a.State.Over():
 		r = notice(notDoneYet, "%s\nDo not call this tool again for it, and do not report it as done. Call the tool %s with {\"id\":%q} to get the result.", a.Next, wire.WaitTool, a.ID)
 		if a.State.Waiting() {
@@ -102,6 +110,12 @@ func outcome(a *wire.Action, operation string) *result {
 		r = notice(denied, "%s", a.Next)
 	default:
 		r = notice(notRun, "Action %s is %s. %s", a.ID, a.State, a.Next)
+	}
+	if a.Checking {
+		r.say(fmt.Sprintf("Call the tool %s with {\"id\":%q} to learn its effect.", wire.WaitTool, a.ID))
+	}
+	if a.Observation.Effect != "" {
+		r.Meta[ownMeta+"effect"] = a.Effect
 	}
 	if a.MayHaveRun {
 		r.Meta[ownMeta+"may_have_run"] = true

@@ -52,3 +52,25 @@ func TestAnInterruptedCallIsNotSaidToBeRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestTheModelIsToldOfTheEffect(t *testing.T) {
+	for _, c := range []struct {
+		state   record.State
+		effect  record.Effect
+		block   int
+		says    string
+		isError bool
+	}{
+		{record.Executed, record.Confirmed, 0, "status", false},
+		{record.Executed, record.Contradicted, 0, noEffect + ". NEXT", true},
+		{record.Executed, record.EffectUnknown, 1, "Countersign: NEXT", false},
+		{record.Executed, record.Unobserved, 2, wire.WaitTool, false},
+		{record.Unknown, record.Confirmed, 0, `"` + done + ". NEXT", true},
+		{record.Unknown, record.EffectUnknown, 0, mayHaveRun, true},
+	} {
+		a := &wire.Action{State: c.state, Effect: c.effect, Checking: c.effect == record.Unobserved, Next: "NEXT", Result: jsontext.Value(`{"status":200}`)}
+		if r := outcome(a, httpRequest); len(r.Content) <= c.block || !strings.Contains(string(r.Content[c.block]), c.says) || r.IsError != c.isError {
+			t.Errorf("%s and %s: isError is %t with %s", c.state, c.effect, r.IsError, r.Content)
+		}
+	}
+}
