@@ -1,40 +1,49 @@
-package rego
+package rego_test
 
 import (
-	"io/fs"
+	"os"
 	"testing"
 
-	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/tester"
+
+	"github.com/countersign-dev/countersign/policy"
+	"github.com/countersign-dev/countersign/rego"
 )
 
-func TestStarter(t *testing.T) {
-	entries, err := fs.ReadDir(Starter, ".")
+func TestEachPolicyLoadsAndPassesItsTests(t *testing.T) {
+	// Each count includes the tests of the helper library.
+	counts := map[string]int{"starter": 18, "stripe": 15, "github": 12, "kubernetes": 13, "ssh": 11}
+	for _, name := range rego.Names() {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			folder, _ := rego.Folder(name)
+			if err := os.CopyFS(dir, folder); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := policy.Load(dir); err != nil {
+				t.Error(err)
+			}
+			if ran := runTests(t, dir); ran != counts[name] {
+				t.Errorf("ran %d tests, want %d", ran, counts[name])
+			}
+		})
+	}
+}
+
+func runTests(t *testing.T, dir string) (ran int) {
+	modules, _, err := tester.Load([]string{dir}, nil)
 	if err != nil {
 		t.Fatal(err)
-	}
-	modules := map[string]*ast.Module{}
-	for _, entry := range entries {
-		text, err := fs.ReadFile(Starter, entry.Name())
-		if err != nil {
-			t.Fatal(err)
-		}
-		if modules[entry.Name()], err = ast.ParseModule(entry.Name(), string(text)); err != nil {
-			t.Fatal(err)
-		}
 	}
 	results, err := tester.NewRunner().SetModules(modules).RaiseBuiltinErrors(true).RunTests(t.Context(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	ran := 0
 	for result := range results {
 		ran++
 		if !result.Pass() {
 			t.Errorf("%s failed: %v", result.Name, result.Error)
 		}
 	}
-	if want := 18; ran != want {
-		t.Errorf("ran %d tests, want %d", ran, want)
-	}
+	return ran
 }

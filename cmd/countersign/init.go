@@ -10,10 +10,12 @@ import (
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/internal/demo/payments"
 	"github.com/countersign-dev/countersign/internal/scaffold"
+	"github.com/countersign-dev/countersign/rego"
 )
 
 type initCmd struct {
 	Dir      string `arg:"" optional:"" default:"." help:"The folder to write into; by default this one."`
+	Policy   string `default:"starter" enum:"${policies}" help:"The policy to start from, with a target to match: ${enum}."`
 	Name     string `default:"local" help:"The deployment's name."`
 	Agent    string `default:"my-agent" help:"The agent's name."`
 	Person   string `default:"me" help:"The approver's name."`
@@ -28,7 +30,7 @@ type initialised struct {
 	Policy      string     `json:"policy"`
 	AgentToken  string     `json:"agent_token_file"`
 	PersonToken string     `json:"person_token_file"`
-	PaymentsKey string     `json:"payments_key_file"`
+	PaymentsKey string     `json:"payments_key_file,omitempty"`
 	Ignore      string     `json:"gitignore"`
 	Next        []nextStep `json:"next"`
 }
@@ -39,7 +41,7 @@ type nextStep struct {
 }
 
 func (c *initCmd) Run(u *ui) error {
-	err := scaffold.Write(c.Dir, scaffold.Options{Name: c.Name, Agent: c.Agent, Person: c.Person, Listen: c.Listen, Admin: c.Admin, Payments: c.Payments})
+	err := scaffold.Write(c.Dir, scaffold.Options{Policy: c.Policy, Name: c.Name, Agent: c.Agent, Person: c.Person, Listen: c.Listen, Admin: c.Admin, Payments: c.Payments})
 	switch {
 	case errors.Is(err, scaffold.ErrInTheWay):
 		return misuse("init never overwrites; name a new folder, as in: "+commandLine("init", filepath.Join(c.Dir, "sidecar")), "nothing was written; %v", err)
@@ -51,9 +53,16 @@ func (c *initCmd) Run(u *ui) error {
 	in := func(name string) string { return filepath.Join(c.Dir, name) }
 	done := initialised{
 		Config: in(scaffold.ConfigFile), Policy: in(scaffold.PolicyFolder), Ignore: in(scaffold.IgnoreFile),
-		AgentToken: in(scaffold.TokenFile(c.Agent)), PersonToken: in(scaffold.TokenFile(c.Person)), PaymentsKey: in(scaffold.PaymentsKeyFile),
+		AgentToken: in(scaffold.TokenFile(c.Agent)), PersonToken: in(scaffold.TokenFile(c.Person)),
 	}
-	done.Next = c.nextSteps(configFlag{done.Config})
+	if conf := (configFlag{done.Config}); c.Policy == rego.StarterName {
+		done.PaymentsKey, done.Next = in(scaffold.PaymentsKeyFile), c.nextSteps(conf)
+	} else {
+		done.Next = []nextStep{
+			{"Fill in the target in the config and the names at the top of policy.rego, then check them", []string{conf.command("doctor")}},
+			{"Start the sidecar", []string{conf.command("serve")}},
+		}
+	}
 	return u.print(done, done.text())
 }
 
@@ -78,13 +87,15 @@ func (d *initialised) text() string {
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	for _, file := range [][2]string{
 		{d.Config, "the settings, with comments"},
-		{d.Policy + "/", "allows reads and small refunds, and asks about the rest"},
+		{d.Policy + "/", "what is allowed, asked about and denied, with tests"},
 		{d.AgentToken, "the only secret that the agent should have"},
 		{d.PersonToken, "whoever reads it can approve"},
 		{d.PaymentsKey, "the sample API's key"},
 		{d.Ignore, "keeps tokens and data out of Git"},
 	} {
-		fmt.Fprintf(table, "  %s\t%s\n", approvers.VisibleLine(file[0]), file[1])
+		if file[0] != "" {
+			fmt.Fprintf(table, "  %s\t%s\n", approvers.VisibleLine(file[0]), file[1])
+		}
 	}
 	table.Flush()
 	for _, step := range d.Next {

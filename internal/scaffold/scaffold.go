@@ -45,6 +45,8 @@ var (
 
 // Options fill in the config.
 type Options struct {
+	// Policy is one of [rego.Names].
+	Policy              string
 	Name, Agent, Person string
 	// Listen and Admin are the sidecar's addresses, and Payments is the HOST:PORT of the sample API.
 	Listen, Admin, Payments string
@@ -64,6 +66,10 @@ var configTemplate = template.Must(template.New(ConfigFile).Funcs(template.FuncM
 
 // Write fills dir, which it creates if need be.
 func Write(dir string, o Options) error {
+	policy, shipped := rego.Folder(o.Policy)
+	if !shipped {
+		return fmt.Errorf("%w: no policy is named %q", ErrOptions, o.Policy)
+	}
 	var text bytes.Buffer
 	if err := configTemplate.Execute(&text, o); err != nil {
 		return err
@@ -80,10 +86,14 @@ func Write(dir string, o Options) error {
 	w := &writer{dir: dir}
 	w.folder(TokenFolder, 0o700)
 	w.file(IgnoreFile, 0o644, "/"+TokenFolder+"/\n/"+dataFolder+"/\n")
-	for _, name := range []string{TokenFile(o.Agent), TokenFile(o.Person), PaymentsKeyFile} {
+	secrets := []string{TokenFile(o.Agent), TokenFile(o.Person)}
+	if o.Policy == rego.StarterName {
+		secrets = append(secrets, PaymentsKeyFile)
+	}
+	for _, name := range secrets {
 		w.file(name, 0o600, rand.Text()+"\n")
 	}
-	w.tree(PolicyFolder, rego.Starter)
+	w.tree(PolicyFolder, policy)
 	w.file(ConfigFile, 0o644, text.String())
 	return w.finish()
 }

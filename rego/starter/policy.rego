@@ -21,6 +21,9 @@ allow contains "read payments" if {
 
 allow contains "small refund" if small_refund
 
+# To ask once an agent's small refunds add up to 50000 in a day, write:
+#   budget contains {"name": "refunds", "amount": refund_amount, "limit": 50000, "per": "24h"} if small_refund
+
 # To require two people from the group "finance" within half an hour, write:
 #   {"reason": "large or full refund", "group": "finance", "quorum": 2, "within": "30m"}
 #
