@@ -26,6 +26,7 @@ const (
 	exitNotRun
 	exitMayHaveRun
 	exitPartial
+	exitContradicted
 
 	exitInterrupted exitCode = 130
 )

@@ -20,9 +20,10 @@ const (
 )
 
 type listCmd struct {
-	State []string `xor:"states" placeholder:"STATE" help:"List these states in place of pending."`
-	All   bool     `xor:"states" short:"a" help:"List actions in every state."`
-	Limit uint     `default:"100" help:"List at most this many, newest first; 0 lists all."`
+	State      []string `xor:"states" placeholder:"STATE" help:"List these states in place of pending."`
+	All        bool     `xor:"states" short:"a" help:"List actions in every state."`
+	Unresolved bool     `xor:"states" help:"List the writes of which only a person can say what they did."`
+	Limit      uint     `default:"100" help:"List at most this many, newest first; 0 lists all."`
 	personFlags
 }
 
@@ -35,7 +36,13 @@ func (c *listCmd) Run(ctx context.Context, u *ui) error {
 	if err != nil {
 		return err
 	}
-	listing, err := p.list(ctx, c.Limit, states)
+	page := p.Unresolved
+	if !c.Unresolved {
+		page = func(ctx context.Context, before string, size int) (*wire.Listing, error) {
+			return p.List(ctx, before, size, states...)
+		}
+	}
+	listing, err := joinPages(ctx, c.Limit, page)
 	if err != nil {
 		return p.explain(err)
 	}
@@ -47,10 +54,15 @@ func (c *listCmd) Run(ctx context.Context, u *ui) error {
 	case listing.Before != "":
 		u.note("These are the newest %d; --limit 0 lists all.", len(listing.Actions))
 	case len(listing.Actions) > 0:
+	case c.Unresolved:
+		u.note("Nothing that you may see is unresolved.")
 	case c.All || len(c.State) > 0:
 		u.note("There are no such actions that you may see. Only members of the groups %s and %s see them all.", approvers.Auditors, approvers.Operators)
 	default:
 		u.note("Nothing waits for a decision; --all lists the other actions.")
+	}
+	if !c.All && !c.Unresolved && len(c.State) == 0 {
+		p.mentionUnresolved(ctx, u)
 	}
 	return nil
 }
@@ -69,8 +81,8 @@ func (c *listCmd) states() (states []record.State, _ error) {
 	return states, nil
 }
 
-// list joins pages until it has limit actions or, with a limit of 0, all.
-func (p *person) list(ctx context.Context, limit uint, states []record.State) (*wire.Listing, error) {
+// joinPages reads until it has limit actions or, with a limit of 0, all.
+func joinPages(ctx context.Context, limit uint, read func(ctx context.Context, before string, size int) (*wire.Listing, error)) (*wire.Listing, error) {
 	all := new(wire.Listing)
 	for {
 		size := uint(pageSize)
@@ -78,7 +90,7 @@ func (p *person) list(ctx context.Context, limit uint, states []record.State) (*
 			size = min(size, limit-uint(len(all.Actions)))
 		}
 		limited, cancel := context.WithTimeout(ctx, answerTimeout)
-		page, err := p.List(limited, all.Before, int(size), states...)
+		page, err := read(limited, all.Before, int(size))
 		cancel()
 		if err != nil {
 			return nil, err
@@ -110,7 +122,7 @@ func table(listing *wire.Listing, now time.Time) string {
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "ID\tDIGEST\tSTATE\tVOTES\tAGE\tAGENT\tTARGET\tACTION")
 	for _, a := range listing.Actions {
-		cells := []string{a.ID, a.Digest.Short(), string(a.State), votes(a.Needs, listing.Person), age(now.Sub(a.CreatedAt.Time())), a.Agent, a.Target, shorten(a.Headline)}
+		cells := []string{a.ID, a.Digest.Short(), stateAndEffect(&a.Action), votes(a.Needs, listing.Person), age(now.Sub(a.CreatedAt.Time())), a.Agent, a.Target, shorten(a.Headline)}
 		for i, cell := range cells {
 			cells[i] = approvers.VisibleLine(cell)
 		}

@@ -13,11 +13,13 @@ import (
 	"os/signal"
 	"reflect"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/countersign-dev/countersign/internal/demo/payments"
+	"github.com/countersign-dev/countersign/rego"
 )
 
 type commands struct {
@@ -42,6 +44,7 @@ type commands struct {
 	Show    showCmd    `cmd:"" group:"For people" help:"Show an action's card, history and result."`
 	Approve approveCmd `cmd:"" group:"For people" help:"Approve an action."`
 	Deny    denyCmd    `cmd:"" group:"For people" help:"Deny an action."`
+	Resolve resolveCmd `cmd:"" group:"For people" help:"Record what you found out about an action whose outcome or effect is unknown."`
 }
 
 type idArg struct {
@@ -86,7 +89,7 @@ func run(ctx context.Context, u *ui, args []string) error {
 		kong.Description("Countersign runs beside an AI agent. What runs is exactly what was approved, at most once."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 100}),
 		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
-		kong.Vars{"payments": payments.Address},
+		kong.Vars{"payments": payments.Address, "policies": strings.Join(rego.Names(), ",")},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(u),
 	)

@@ -15,7 +15,8 @@ import (
 )
 
 const outcomeHelp = `Exit codes: 0 ran; 1 error; 2 usage or refused request; 3 ran, with an HTTP error status, a failed command or a tool error;
-4 not over yet; 5 denied; 6 not run; 7 may have run; 8 ran, but the result is not whole.`
+4 not over yet; 5 denied; 6 not run; 7 may have run; 8 ran, but the result is not whole;
+9 ran, but its effect was not found.`
 
 // A result is what a target answered.
 type result struct {
@@ -87,12 +88,16 @@ func exitOf(a *wire.Action, r *result) exitCode {
 	switch {
 	case r != nil && (r.Status >= http.StatusBadRequest || r.failed() || r.IsError):
 		return exitTargetError
+	case !settled(a):
+		return exitWaiting
+	case r != nil && lacksEffect(a):
+		return exitContradicted
 	case r != nil && r.shortfall() != "":
 		return exitPartial
-	case r != nil:
+	case r != nil, tookEffect(a):
 		return exitOK
-	case !a.State.Over():
-		return exitWaiting
+	case lacksEffect(a):
+		return exitNotRun
 	case a.State == record.Unknown || a.MayHaveRun:
 		return exitMayHaveRun
 	case a.State == record.Denied:
@@ -102,7 +107,7 @@ func exitOf(a *wire.Action, r *result) exitCode {
 }
 
 func stateLine(a *wire.Action) string {
-	line := fmt.Sprintf("action %s: %s", a.ID, a.State)
+	line := fmt.Sprintf("action %s: %s", a.ID, stateAndEffect(a))
 	if a.Repeat != "" {
 		line += " (proposed before)"
 	}
@@ -134,6 +139,7 @@ func (a *agent) printOutcome(u *ui, action *wire.Action) error {
 		if shortfall := r.shortfall(); shortfall != "" {
 			u.note("warning: %s", shortfall)
 		}
+		noteEffect(u, action)
 		err = r.printBody()
 	}
 	if err != nil {

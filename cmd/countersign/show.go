@@ -35,7 +35,12 @@ func (c *showCmd) Run(ctx context.Context, u *ui) error {
 		text += fmt.Sprintf("\nTo deny or approve exactly this:\n  %s\n  %s\n",
 			approvers.VisibleLine(p.voteCommand(approvers.Deny, review)), approvers.VisibleLine(p.voteCommand(approvers.Approve, review)))
 	} else {
-		text += "\n" + approvers.VisibleLine(fmt.Sprintf("Digest %s is %s. %s", review.Digest.Short(), review.State, review.Next)) + "\n"
+		text += "\n" + approvers.VisibleLine(fmt.Sprintf("Digest %s is %s. %s", review.Digest.Short(), stateAndEffect(&review.Action), review.Next)) + "\n"
+	}
+	if review.Unresolved {
+		for _, finding := range []string{"--ran", "--did-not-run"} {
+			text += "  " + approvers.VisibleLine(p.command("resolve", review.ID, finding)) + "\n"
+		}
 	}
 	return u.print(review, text)
 }

@@ -36,8 +36,8 @@ func (*sshCmd) Help() string {
 
 There is no terminal, and the options of ssh do not apply. A pipe, && or cd needs sh -c.
 
-The exit code is 128+N after signal N. It is 255 if the command was denied, did not run or may have run;
-stderr says which. Ctrl-C withdraws a command that has not started.`
+The exit code is 128+N after signal N. It is 255 if the command was denied, did not run or may have run,
+or exited 0 without its effect; stderr says which. Ctrl-C withdraws a command that has not started.`
 }
 
 func (c *sshCmd) Run(ctx context.Context, u *ui) error {
@@ -55,9 +55,10 @@ func (c *sshCmd) Run(ctx context.Context, u *ui) error {
 		u.note("%s", action.Next)
 	default:
 		err = r.printBody()
-		if r.Signal != "" {
+		if r.Signal != "" || action.Effect != record.Unobserved {
 			u.note("%s, %s", stateLine(action), r.ending())
 		}
+		noteEffect(u, action)
 		if shortfall := r.shortfall(); shortfall != "" {
 			u.note("warning: action %s ran, but %s", action.ID, shortfall)
 		}
@@ -65,7 +66,10 @@ func (c *sshCmd) Run(ctx context.Context, u *ui) error {
 	if err != nil {
 		u.note("error: action %s is %s, but printing it failed: %v", action.ID, action.State, err)
 	}
-	if err != nil || r == nil {
+	switch {
+	case err == nil && r == nil && tookEffect(action):
+		return exitOK
+	case err != nil, r == nil, !r.failed() && (action.Checking || lacksEffect(action)):
 		return exitNotCommand
 	}
 	return r.remoteExit()

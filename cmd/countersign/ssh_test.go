@@ -23,12 +23,12 @@ ask contains {"reason": "it writes"} if input.arguments.argv[0] == "tee"
 deny contains "no reboots" if input.arguments.argv[0] == "no-reboot"
 `
 
-func sshSite(t *testing.T) (*site, *sshtest.Server) {
+func sshSite(t *testing.T, moreRules ...string) (*site, *sshtest.Server) {
 	s := initSite(newShell(t), testtools.FreeAddress(t))
 	key := sshtest.NewKey(t, ssh.KeyAlgoED25519)
 	host := sshtest.Start(t, sshtest.Options{AuthorizedKey: key.Public})
 	s.write("web.key", key.Private)
-	s.write("policy/policy.rego", sshRules)
+	s.write("policy/policy.rego", sshRules+strings.Join(moreRules, "\n"))
 	s.edit("countersign.yaml", "\ntargets:\n", fmt.Sprintf("\ntargets:\n  web-1:\n    ssh: {address: %q, user: %q, host_key: [%q], auth: {key: \"file:web.key\"}}\n",
 		host.Address, host.User, host.HostKey))
 	return s.serve(), host

@@ -17,7 +17,7 @@ const (
 
 type waitCmd struct {
 	idArg
-	Timeout *time.Duration `placeholder:"DURATION" help:"Give up after this long; 0 only reads the state. By default it waits until the action is over."`
+	Timeout *time.Duration `placeholder:"DURATION" help:"Give up after this long; 0 only reads the state. By default it waits until the action is over, and its effect is read back."`
 	agentFlags
 }
 
@@ -100,7 +100,7 @@ func (w *watch) await(ctx context.Context) (*wire.Action, error) {
 }
 
 func (w *watch) worthPolling(ctx context.Context) bool {
-	if w.err == nil && w.last.State.Over() {
+	if w.err == nil && settled(w.last) {
 		return false
 	}
 	return ctx.Err() == nil && !callersFault(w.err) && w.left(longPoll) > 0
