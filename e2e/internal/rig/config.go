@@ -79,6 +79,8 @@ type HTTP struct {
 	ConnectTo string `yaml:"connect_to,omitempty"`
 	CA        string `yaml:"ca,omitempty"`
 	Auth      Auth   `yaml:"auth,omitempty"`
+
+	IdempotencyHeader string `yaml:"idempotency_header,omitempty"`
 }
 
 // Auth has one field set.
