@@ -132,6 +132,19 @@ func (g *Gate) update(ctx context.Context, id string, alter func(*change) error)
 	})
 }
 
+// amend is [Gate.update] for a record that is at hand, and has probably not changed.
+func (g *Gate) amend(ctx context.Context, h *held, alter func(*change) error) error {
+	c := g.begin(h)
+	err := alter(c)
+	if err == nil {
+		_, err = c.commit(ctx)
+	}
+	if overtaken(err) {
+		_, err = g.update(ctx, h.id(), alter)
+	}
+	return err
+}
+
 // answer is the agent's view of an action, which counts as handing over its result.
 func (g *Gate) answer(ctx context.Context, h *held) (*wire.Action, error) {
 	answer, err := g.view(ctx, h)

@@ -277,3 +277,14 @@ func TestALateAnswerOutranksAPersonsFinding(t *testing.T) {
 		t.Errorf("next: %s", next)
 	}
 }
+
+func TestAReadBackThatHasEndedIsNotReadAgainFromAnOldCopy(t *testing.T) {
+	w := newWorld(t)
+	w.resource(readsAllowed+verifiesState, nil)
+	w.background.startDrain() // so that only this test reads
+	old := must(w.current(t.Context(), w.propose(post("/small"), "", record.Executed).ID))
+	if first, second := w.readBack(t.Context(), old, false), w.readBack(t.Context(), old, false); first != nil || !overtaken(second) {
+		t.Errorf("first %v, then %v", first, second)
+	}
+	w.wantCalls(2)
+}

@@ -42,12 +42,8 @@ func (g *Gate) checkSoon(h *held) {
 }
 
 func (g *Gate) readBack(ctx context.Context, h *held, elsewhere bool) (err error) {
-	if g.shared {
-		c := g.begin(h)
-		c.CheckAgain(c.now.Add(readLease))
-		if h, err = c.commit(ctx); err != nil {
-			return err
-		}
+	if h, err = g.takeRead(ctx, h); err != nil {
+		return err
 	}
 	// Only a read that begins at the deadline or later can show that the effect did not come in time.
 	check, last := h.Check, g.now() >= h.Check.Until
@@ -59,7 +55,7 @@ func (g *Gate) readBack(ctx context.Context, h *held, elsewhere bool) (err error
 		}
 		last = last || final
 	}
-	_, err = g.update(ctx, h.id(), func(c *change) (err error) {
+	return g.amend(ctx, h, func(c *change) (err error) {
 		switch {
 		case !c.Checking() || c.Check.Until != check.Until || c.Proposal != h.Proposal:
 			return errUnchanged
@@ -74,7 +70,20 @@ func (g *Gate) readBack(ctx context.Context, h *held, elsewhere bool) (err error
 		}
 		return err
 	})
-	return err
+}
+
+// takeRead fails if the read that h calls for has been made or begun since h was loaded.
+func (g *Gate) takeRead(ctx context.Context, h *held) (*held, error) {
+	if g.shared {
+		c := g.begin(h)
+		c.CheckAgain(c.now.Add(readLease))
+		return c.commit(ctx)
+	}
+	entry, err := g.ledger.Get(ctx, recordKey(h.id()))
+	if err == nil && entry.Version != h.version {
+		err = errOvertaken
+	}
+	return h, err
 }
 
 // observe makes one read. final means that no later one could find otherwise.

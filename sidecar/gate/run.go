@@ -177,6 +177,9 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 		g.concludeLater(h.id(), running, owner, outcome)
 		return running, nil
 	}
+	if plans != nil {
+		concluded.ownPlan = plans.signed
+	}
 	g.checkSoon(concluded)
 	return concluded, nil
 }

@@ -27,6 +27,8 @@ type held struct {
 	action *envelope.Action
 	// result is set on the record that the run itself returns.
 	result jsontext.Value
+	// ownPlan is the read-back that this process signed for the attempt, which needs no proof.
+	ownPlan record.Planned
 }
 
 func (h *held) id() string { return h.Proposal.ID }

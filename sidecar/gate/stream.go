@@ -144,15 +144,7 @@ func (s *Stream) finish(end error) {
 		}
 		return check(c)
 	}
-	c := g.begin(h)
-	err := note(c)
-	if err == nil {
-		_, err = c.commit(ctx)
-	}
-	if overtaken(err) {
-		_, err = g.update(ctx, h.id(), note)
-	}
-	if err != nil {
+	if err := g.amend(ctx, h, note); err != nil {
 		g.log.Error("the size and hash of a streamed answer are not recorded", "id", h.id(), "error", err)
 	}
 }
