@@ -17,7 +17,7 @@ import (
 
 const (
 	allowPosts = `allow contains "write" if input.arguments.method == "POST"
-ask contains {"reason": "it matters", "group": "finance"} if input.arguments.path == "/asked"
+ask contains {"reason": "it matters", "group": "finance"} if [input.arguments.method, input.arguments.path] == ["POST", "/asked"]
 `
 	allowGets = `allow contains "read" if input.arguments.method == "GET"
 `

@@ -61,13 +61,13 @@ func TestSSHFailsForACommandThatExits0WithoutItsEffect(t *testing.T) {
 }
 
 func TestInitWritesEachWorkedPolicyWithItsTarget(t *testing.T) {
+	sh := newShell(t)
 	for name, target := range map[string]string{"stripe": "stripe", "github": "github", "kubernetes": "kubernetes", "ssh": "web-1"} {
-		sh := newShell(t)
-		lacks(t, sh.run(exitOK, "init", "--policy", name).stdout, "payments")
-		contains(t, sh.read("countersign.yaml"), "\ntargets:\n  "+target+":\n")
-		contains(t, sh.read("policy/policy.rego"), `input.target.name == "`+target+`"`)
-		_, err := policy.Load(filepath.Join(sh.dir, "policy"))
+		lacks(t, sh.run(exitOK, "init", name, "--policy", name).stdout, "payments")
+		contains(t, sh.read(name+"/countersign.yaml"), "\ntargets:\n  "+target+":\n")
+		contains(t, sh.read(name+"/policy/policy.rego"), `input.target.name == "`+target+`"`)
+		_, err := policy.Load(filepath.Join(sh.dir, name, "policy"))
 		must(t, err)
 	}
-	contains(t, newShell(t).run(exitRefused, "init", "--policy", "strip").stderr, "stripe")
+	contains(t, sh.run(exitRefused, "init", "--policy", "strip").stderr, "stripe")
 }
