@@ -43,7 +43,7 @@ func TestTheEffectIsReportedAndWhatStaysUnknownIsResolved(t *testing.T) {
 	lost := write(exitMayHaveRun, "/silent", "/gone", "unknown, effect unknown")
 	contains(t, s.run(exitOK, "list").stderr, "list --unresolved")
 	equal(t, len(decode[wire.Listing](t, s.run(exitOK, "list", "--unresolved", "--json").stdout).Actions), 2)
-	contains(t, s.run(exitOK, "show", lost).stdout, "resolve "+lost+" --did-not-run")
+	contains(t, s.run(exitOK, "show", lost).stdout, "resolve "+lost, " --did-not-run")
 
 	s.run(exitRefused, "resolve", lost)
 	s.run(exitRefused, "resolve", lost, "--ran", "--did-not-run")

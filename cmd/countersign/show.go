@@ -38,9 +38,8 @@ func (c *showCmd) Run(ctx context.Context, u *ui) error {
 		text += "\n" + approvers.VisibleLine(fmt.Sprintf("Digest %s is %s. %s", review.Digest.Short(), stateAndEffect(&review.Action), review.Next)) + "\n"
 	}
 	if review.Unresolved {
-		for _, finding := range []string{"--ran", "--did-not-run"} {
-			text += "  " + approvers.VisibleLine(p.command("resolve", review.ID, finding)) + "\n"
-		}
+		resolve := approvers.VisibleLine(p.command("resolve", review.ID))
+		text += fmt.Sprintf("  %s --ran\n  %[1]s --did-not-run\n", resolve)
 	}
 	return u.print(review, text)
 }

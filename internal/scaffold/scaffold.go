@@ -5,6 +5,7 @@ package scaffold
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	_ "embed"
 	"errors"
@@ -45,7 +46,7 @@ var (
 
 // Options fill in the config.
 type Options struct {
-	// Policy is one of [rego.Names].
+	// Policy is one of [rego.Names], or "" for the starter.
 	Policy              string
 	Name, Agent, Person string
 	// Listen and Admin are the sidecar's addresses, and Payments is the HOST:PORT of the sample API.
@@ -66,6 +67,7 @@ var configTemplate = template.Must(template.New(ConfigFile).Funcs(template.FuncM
 
 // Write fills dir, which it creates if need be.
 func Write(dir string, o Options) error {
+	o.Policy = cmp.Or(o.Policy, rego.StarterName)
 	policy, shipped := rego.Folder(o.Policy)
 	if !shipped {
 		return fmt.Errorf("%w: no policy is named %q", ErrOptions, o.Policy)
