@@ -116,3 +116,21 @@ func TestGitRequests(t *testing.T) {
 		t.Errorf("writes: probe %t, fetch %t, push %t", probe.Writes(), fetch.Writes(), push(plain).Writes())
 	}
 }
+
+func TestOtherRequestsCannotPassForGit(t *testing.T) {
+	header := http.Header{"Content-Type": {gitRequestType(gitPush)}}
+	for _, m := range []Message{
+		{Method: http.MethodPost, Path: "/v1/charges/1/capture", Header: header, Body: []byte("0000")},
+		{Method: http.MethodDelete, Path: "/r/" + gitPush, Header: header, Body: []byte("0000")},
+		{Method: http.MethodPost, Path: "/r/" + gitPush, Body: []byte("0000")},
+		{Method: http.MethodDelete, Path: "/r/info/refs?service=" + gitFetch},
+	} {
+		r, err := PrepareMessage(m, rules)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if trusted := r.git != nil && len(r.doubts) == 0; !r.Writes() || trusted && (m.Method != http.MethodPost || m.Path != "/r/"+gitPush) {
+			t.Errorf("%s %s: writes %t, and the view is %s", m.Method, m.Path, r.Writes(), r.View())
+		}
+	}
+}

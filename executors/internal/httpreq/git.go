@@ -34,23 +34,37 @@ func gitRequestType(service string) string { return "application/x-" + service +
 
 // isPush holds if either path or type says so, since a target may heed only one of them.
 func isPush(path string, h headers) bool {
-	return strings.HasSuffix(strings.ToLower(strings.TrimSuffix(path, "/")), "/"+gitPush) ||
+	return isPushPath(path) ||
 		slices.ContainsFunc(h.get("content-type"), func(t string) bool { return strings.Contains(strings.ToLower(t), gitRequestType(gitPush)) })
+}
+
+func isPushPath(path string) bool {
+	return strings.HasSuffix(strings.ToLower(strings.TrimSuffix(path, "/")), "/"+gitPush)
+}
+
+// postsTo reports whether method, path and type are all as git writes them for a service.
+func (r *Request) postsTo(service string) bool {
+	return r.method == http.MethodPost && strings.HasSuffix(r.path, "/"+service) && slices.Equal(r.headers.get("content-type"), []string{gitRequestType(service)})
 }
 
 func (r *Request) readGit() {
 	switch {
 	case len(r.body) == 0:
 		service := r.query.find("service")
-		if strings.HasSuffix(r.path, "/info/refs") && len(service) == 1 && (service[0] == gitFetch || service[0] == gitPush) {
+		if r.method == http.MethodGet && strings.HasSuffix(r.path, "/info/refs") && len(service) == 1 && (service[0] == gitFetch || service[0] == gitPush) {
 			r.git = &gitCall{service: service[0]}
 		}
 	case isPush(r.path, r.headers):
 		var err error
 		if r.git, err = parsePush(r.content); err != nil {
 			r.doubt(unparsedBody, "Policy cannot tell which refs this git push changes: %v.", err)
+			return
 		}
-	case r.method == http.MethodPost && strings.HasSuffix(r.path, "/"+gitFetch) && slices.Equal(r.headers.get("content-type"), []string{gitRequestType(gitFetch)}):
+		r.git.reads = r.git.reads && r.postsTo(gitPush)
+		if r.method != http.MethodPost || !isPushPath(r.path) {
+			r.doubt(unclearType, "The body is a git push, but the method or the path is not a push's, so it may do something else.")
+		}
+	case r.postsTo(gitFetch):
 		r.git = &gitCall{service: gitFetch, reads: true}
 	}
 }
