@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -149,6 +150,28 @@ func TestTheMCPDoorTurnsAwayStrangersAndWebPages(t *testing.T) {
 		_, body = postMCP(t.Context(), s, listTools, "Mcp-Protocol-Version", revision, "Origin", "http://localhost:6274")
 		harness.Contains(t, body, "payments__request")
 	}
+}
+
+func TestTheMCPDoorPutsNearMissesRight(t *testing.T) {
+	t.Parallel()
+	s := newForMCP(t)
+	s.Start()
+	base := "http://" + strings.TrimPrefix(s.At.Agents, "http://")
+	for path, want := range map[string]string{"/mcp": "not SSE", "/mcp/": "not SSE", "/mcp/payments/": "not SSE", "/mcp/payment": "did you mean"} {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, base+path, nil)
+		request.Header = http.Header{"Authorization": {"Bearer " + rig.Token("bot")}, "Accept": {"text/event-stream"}}
+		response, err := http.DefaultClient.Do(request)
+		if err != nil || response.StatusCode == http.StatusOK {
+			t.Fatalf("%s: %v, %v", path, response, err)
+		}
+		body, _ := io.ReadAll(response.Body)
+		response.Body.Close()
+		harness.Contains(t, string(body), want)
+	}
+	_, refusal := postMCP(t.Context(), s, listTools, "Authorization", "Bearer wrong")
+	harness.Contains(t, refusal, "not that of any agent")
+	_, call := startMCPRelay(t, s, "--url", base+"/mcp")
+	harness.Contains(t, call("countersign_wait", "{}").text(), "id is required")
 }
 
 func TestTheStdioRelayOutlivesItsSidecar(t *testing.T) {

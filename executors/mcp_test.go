@@ -207,4 +207,5 @@ func TestExaminingSaysWhyAServerIsDown(t *testing.T) {
 	reports := g.ExamineMCP(t.Context())
 	equal(t, "the good server", reports[0], executors.MCPReport{Target: "api", Revision: "2025-03-26", Tools: 1})
 	holds(t, "the error", fmt.Sprint(reports[1].Err), "bad key [redacted] (exit status 3)")
+	equal(t, "it speaks of a call", strings.Contains(fmt.Sprint(reports[1].Err), "may have"), false)
 }

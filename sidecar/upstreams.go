@@ -29,7 +29,7 @@ func checkUpstreams(ctx context.Context, c *config.Config) []Finding {
 	for _, report := range boundary.ExamineMCP(ctx) {
 		f := Finding{Subject: "MCP target " + report.Target, Level: OK, Detail: fmt.Sprintf("speaks revision %s; tools: %d", report.Revision, report.Tools)}
 		if report.Err != nil {
-			f.Level, f.Detail, f.Remedy = Failure, report.Err.Error(), "The sidecar starts without this target's tools, and keeps trying."
+			f.Level, f.Detail, f.Remedy = Failure, report.Err.Error(), "Check targets."+report.Target+".mcp. The sidecar starts without this target's tools, and keeps trying."
 		}
 		findings = append(findings, f)
 	}

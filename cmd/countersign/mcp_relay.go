@@ -30,6 +30,10 @@ const (
 // send posts a message, or with the zero one opens the stream of notifications.
 func (r *mcpRelay) send(ctx context.Context, m *mcpMessage) (*http.Response, error) {
 	header := http.Header{door.TaskHeader: {r.task}}
+	if m.raw == nil {
+		// The door takes a stream's request without a revision for one of the old SSE transport.
+		header.Set("Mcp-Protocol-Version", "2025-11-25")
+	}
 	// Revision 2026-07-28 repeats these in headers. The door answers all older ones alike.
 	if revision := m.Params.Meta.Revision; revision != "" {
 		header.Set("Mcp-Protocol-Version", revision)
@@ -92,7 +96,7 @@ func (r *mcpRelay) deliver(m *mcpMessage, response *http.Response) error {
 func (r *mcpRelay) unanswered(m *mcpMessage, err error) {
 	why := fmt.Sprintf("Countersign at %s did not answer (%v).", r.address, cause(err))
 	if m.Method != "tools/call" {
-		r.fail(m, jsonrpc.CodeInternalError, why)
+		r.fail(m, jsonrpc.CodeInternalError, why+" Check COUNTERSIGN_URL, or start it with: countersign serve")
 		return
 	}
 	var text string

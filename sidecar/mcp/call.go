@@ -31,7 +31,7 @@ func (d *Door) call(x *exchange, e *endpoint, name string, arguments jsontext.Va
 		}
 		if t == nil {
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf(
-				"NOT RUN: no tool %.128q is offered now; its server may be down, so list the tools again", name)}
+				"NOT RUN: no tool %.128q is offered now; %s", name, e.catalog.Load().advise(name))}
 		}
 		answer = d.propose(ctx, x, t, arguments)
 	}
@@ -62,6 +62,9 @@ func (d *Door) followUp(ctx context.Context, x *exchange, tool string, arguments
 	if err := strictjson.Unmarshal(arguments, &given, ""); err != nil {
 		return refusal(noNews, wire.Invalid("%v", err))
 	}
+	if given.ID == "" {
+		return refusal(noNews, wire.Invalid("id is required: take it from the answer that said %s", notDoneYet))
+	}
 	if tool == wire.WithdrawTool {
 		return d.withdraw(ctx, x, given.ID)
 	}
@@ -76,7 +79,12 @@ func (d *Door) followUp(ctx context.Context, x *exchange, tool string, arguments
 func (d *Door) withdraw(ctx context.Context, x *exchange, id string) *result {
 	action, err := d.Gate.Withdraw(ctx, x.agent, id)
 	if err != nil {
-		return refusal(notWithdrawn, d.Gate.Problem(err))
+		problem := d.Gate.Problem(err)
+		answer := refusal(notWithdrawn, problem)
+		if problem.State.Consumed() {
+			answer.say("Call " + wire.WaitTool + " with that id to get the result.")
+		}
+		return answer
 	}
 	answer := outcome(action, documentOf(action).Operation)
 	answer.IsError = action.State != record.Withdrawn || action.MayHaveRun

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"log/slog"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +14,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/internal/suggest"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
@@ -50,6 +54,8 @@ func offered(targets Targets, log *slog.Logger) []*tool {
 type catalog struct {
 	tools       map[string]*tool
 	definitions []jsontext.Value
+	// down are the endpoint's targets that have no tool. A plain name of theirs has the prefix given.
+	down map[string]string
 	// replaced closes when the endpoint has another.
 	replaced chan struct{}
 }
@@ -77,6 +83,38 @@ func newCatalog(tools []*tool, only string) *catalog {
 	list(waitDefinition)
 	list(withdrawDefinition)
 	return c
+}
+
+// noteDown finds the targets, among those that the catalog is for, of which it has no tool.
+func (c *catalog) noteDown(offers []executors.Offer, only string) *catalog {
+	c.down = make(map[string]string)
+	for _, offer := range offers {
+		if name := offer.Target.Name; only == "" {
+			c.down[name] = name + separator
+		} else if name == only {
+			c.down[name] = ""
+		}
+	}
+	for _, t := range c.tools {
+		delete(c.down, t.target)
+	}
+	return c
+}
+
+// advise says what to do about a name that is not in the catalog.
+func (c *catalog) advise(name string) string {
+	for target, prefix := range c.down {
+		if strings.HasPrefix(name, prefix) {
+			return "the server of " + target + " is down or has no tools: try later, or tell your user that the operator can run countersign doctor"
+		}
+	}
+	names := slices.Sorted(maps.Keys(c.tools))
+	for _, qualified := range names {
+		if c.tools[qualified].definition.Name == name {
+			return fmt.Sprintf("did you mean %q?", qualified)
+		}
+	}
+	return fmt.Sprintf("list the tools again, or %.500s", suggest.Hint(name, names))
 }
 
 func (c *catalog) equal(other *catalog) bool {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
@@ -41,6 +43,22 @@ func TestNamesAreStable(t *testing.T) {
 		names := append(slices.Collect(maps.Keys(c.tools)), wire.WaitTool, wire.WithdrawTool)
 		if got := strings.Join(slices.Sorted(slices.Values(names)), " "); got != want || len(c.definitions) != len(names) {
 			t.Errorf("/mcp/%s lists %d tools, and routes %s; want %s", only, len(c.definitions), got, want)
+		}
+	}
+}
+
+func TestOnlyAServerThatIsDownIsBlamedForAnUnknownTool(t *testing.T) {
+	tools := []*tool{{"files", mcpCall, definition{Name: "read", InputSchema: []byte("{}")}}}
+	offers := []executors.Offer{{Target: envelope.Target{Name: "broken"}}, {Target: envelope.Target{Name: "files"}}}
+	for _, c := range []struct{ only, name, want string }{
+		{"", "read", `did you mean "files__read"?`},
+		{"", "files__something_else", "use one of: files__read"},
+		{"", "broken__read", "broken is down"},
+		{"broken", "read", "broken is down"},
+		{"files", "reed", `did you mean "read"?`},
+	} {
+		if got := newCatalog(tools, c.only).noteDown(offers, c.only).advise(c.name); !strings.Contains(got, c.want) {
+			t.Errorf("%s at /mcp/%s: %s", c.name, c.only, got)
 		}
 	}
 }

@@ -20,7 +20,10 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-const sessionHeader = "Mcp-Session-Id"
+const (
+	sessionHeader  = "Mcp-Session-Id"
+	revisionHeader = "Mcp-Protocol-Version"
+)
 
 // An exchange is one POST, as the handlers behind the SDK need to know it.
 type exchange struct {
@@ -77,7 +80,7 @@ func (d *Door) post(w http.ResponseWriter, r *http.Request, e *endpoint, agent s
 		defer d.inFlight.add(requestName{agent, session, string(m.ID)}, cancel)()
 	}
 
-	x := &exchange{ctx: ctx, agent: agent, task: door.Task(r, ""), revision: r.Header.Get("Mcp-Protocol-Version")}
+	x := &exchange{ctx: ctx, agent: agent, task: door.Task(r, ""), revision: r.Header.Get(revisionHeader)}
 	reply := &heldReply{header: w.Header(), status: http.StatusOK}
 	switch {
 	case malformed != nil:

@@ -8,15 +8,18 @@ package mcp
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/internal/suggest"
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
@@ -83,8 +86,9 @@ func New(o Options) *Door {
 
 // Route adds the door to the agents' listener.
 func (d *Door) Route(mux *http.ServeMux) {
-	mux.HandleFunc("/mcp", d.serve)
-	mux.HandleFunc("/mcp/{target}", d.serve)
+	for _, pattern := range []string{"/mcp", "/mcp/{$}", "/mcp/{target}", "/mcp/{target}/{$}"} {
+		mux.HandleFunc(pattern, d.serve)
+	}
 }
 
 // EndStreams ends the streams of notifications, which would otherwise hold up a shutdown.
@@ -97,18 +101,24 @@ func (d *Door) serve(w http.ResponseWriter, r *http.Request) {
 	case fromWebPage(r):
 		door.WriteProblem(w, wire.Refuse(wire.Forbidden, "Call it as localhost or by its loopback address, and not from a web page.",
 			"the Host or Origin header names another site"))
+	case !known && door.Bearer(r) != "":
+		door.WriteProblem(w, wire.Refuse(wire.Unauthenticated, "Use one of the tokens under agents in the sidecar's config.", "the token sent is not that of any agent"))
 	case !known:
 		door.WriteProblem(w, wire.Refuse(wire.Unauthenticated,
 			`Send the header "Authorization: Bearer TOKEN" with a token from the sidecar's config.`, "this call needs an agent's token"))
 	case e == nil:
-		door.WriteProblem(w, wire.Refuse(wire.NotFound, "Use /mcp, or /mcp/TARGET with a configured target.", "there is no target %.64q", r.PathValue("target")))
+		targets := slices.DeleteFunc(slices.Collect(maps.Keys(d.endpoints)), func(name string) bool { return name == "" })
+		door.WriteProblem(w, wire.Refuse(wire.NotFound, "Name a configured target, or none for the tools of all.",
+			"there is no target %.64q; %s", r.PathValue("target"), suggest.Hint(r.PathValue("target"), targets)))
 	case r.Method == http.MethodPost:
 		d.post(w, r, e, agent)
-	case r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), eventStream):
+	// A client of the old SSE transport sends neither header, and would wait for ever for its endpoint.
+	case r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), eventStream) && r.Header.Get(sessionHeader)+r.Header.Get(revisionHeader) != "":
 		d.announceChanges(w, r, e)
 	default:
 		w.Header().Set("Allow", "GET, POST")
-		door.WriteProblem(w, wire.Refuse(wire.MethodNotAllowed, "Connect with an MCP client for streamable HTTP.", "this path takes POST, or GET for %s", eventStream))
+		door.WriteProblem(w, wire.Refuse(wire.MethodNotAllowed, "Connect with an MCP client for streamable HTTP, not SSE.",
+			"this path takes POST, or after initialize GET for %s", eventStream))
 	}
 }
 
@@ -133,9 +143,9 @@ func isLoopback(site *url.URL) bool {
 func (d *Door) refresh() {
 	d.refreshing.Lock()
 	defer d.refreshing.Unlock()
-	tools := offered(d.Targets, d.Log)
+	tools, offers := offered(d.Targets, d.Log), d.Targets.Offers()
 	for target, e := range d.endpoints {
-		e.offer(newCatalog(tools, target))
+		e.offer(newCatalog(tools, target).noteDown(offers, target))
 	}
 }
 

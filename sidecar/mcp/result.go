@@ -62,7 +62,11 @@ func (r *result) about(id string, state record.State) *result {
 }
 
 func refusal(verdict string, p *wire.Problem) *result {
-	r := notice(verdict, "Countersign says: %s. %s", p.Detail, p.Next)
+	detail := p.Detail
+	if !strings.HasSuffix(detail, "?") {
+		detail += "."
+	}
+	r := notice(verdict, "Countersign says: %s %s", detail, p.Next)
 	r.Meta[ownMeta+"code"] = p.Code
 	if p.ID != "" {
 		r.about(p.ID, p.State)
@@ -101,15 +105,19 @@ func outcome(a *wire.Action, operation string) *result {
 		if a.State.Waiting() {
 			r.say("It runs once it is approved, even if you stop waiting. If it is no longer wanted, call " + wire.WithdrawTool + " with that id.")
 		}
-		for _, warning := range documentOf(a).Approval.Warnings {
+		approval := documentOf(a).Approval
+		for _, ask := range approval.Asks {
+			r.say("It needs approval because: " + ask.Reason)
+		}
+		for _, warning := range approval.Warnings {
 			r.say("Its approvers are warned: " + warning)
 		}
 	case a.State == record.Unknown, a.MayHaveRun:
-		r = notice(mayHaveRun, "Action %s is %s. %s", a.ID, a.State, a.Next)
+		r = notice(mayHaveRun, "%s (Action %s, state %s.)", a.Next, a.ID, a.State)
 	case a.State == record.Denied:
 		r = notice(denied, "%s", a.Next)
 	default:
-		r = notice(notRun, "Action %s is %s. %s", a.ID, a.State, a.Next)
+		r = notice(notRun, "%s (Action %s, state %s.)", a.Next, a.ID, a.State)
 	}
 	if a.Checking {
 		r.say(fmt.Sprintf("Call the tool %s with {\"id\":%q} to learn its effect.", wire.WaitTool, a.ID))

@@ -74,3 +74,10 @@ func TestTheModelIsToldOfTheEffect(t *testing.T) {
 		}
 	}
 }
+
+func TestAHeldCallSaysWhy(t *testing.T) {
+	r := outcome(&wire.Action{State: record.Pending, Document: jsontext.Value(`{"approval":{"asks":[{"reason":"large refund"}]}}`)}, mcpCall)
+	if text := string(r.Content[len(r.Content)-1]); !strings.Contains(text, "because: large refund") {
+		t.Error(text)
+	}
+}

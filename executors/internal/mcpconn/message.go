@@ -126,7 +126,7 @@ func (in inbox) take(t Transport, revision string, m *incoming) {
 }
 
 func unknown(why string) error {
-	return protocol.Errorf(protocol.ErrUnknown, "the request may have reached the server, but no answer came: %s", why)
+	return protocol.Errorf(protocol.ErrUnknown, "no answer came from the server: %s", why)
 }
 
 const timedOut = "the target's time-out passed"
