@@ -88,6 +88,7 @@ func TestTheProxyServesOnlyAgentsAndOnlyTargets(t *testing.T) {
 	s.dialProxy().send("CONNECT "+host, host).answers("407 Countersign: the proxy needs an agent's token")
 	s.dialProxy().send("CONNECT "+host, host, proxyLogin("agent", "lee")).answers("407")
 	s.dialProxy().send("GET "+s.public+"/v1/balance", host, "Authorization: Bearer "+rig.Token("bot")+"\r\n").answers("407")
+	s.dialProxy().send("POST "+s.public+"/r.git/git-upload-pack", host, "User-Agent: git/2.47.0\r\nContent-Type: application/x-git-upload-pack-request\r\n").answers("407")
 	s.dialProxy().send("CONNECT "+host, host, proxyLogin("wait=5", "bot")).answers("400 Countersign: ", "duration")
 	s.dialProxy().send("CONNECT "+other, other, bot).answers("403 Countersign: " + other + " is not a configured target")
 	s.dialProxy().send("GET "+bystander.URL()+"/", other, bot).answers("403", "is not a configured target")

@@ -60,7 +60,7 @@ func TestProxyRefusesWhatItCannotVouchFor(t *testing.T) {
 		{"payments//secret", "", "empty segment"},
 		{"paymnets/a", "", "did you mean"},
 		{"payments/a", "Connection: Upgrade\r\nUpgrade: websocket\r\n", "an upgrade to"},
-		{"payments/a", "X-Forwarded-Host: other\r\n", "where a request goes"},
+		{"payments/a", "X-Original-Url: /other\r\n", "where a request goes"},
 		{"payments/a", "Cookie: a=b\r\n", "an agent sends none"},
 		{"payments/a", "X-Name: caf\xe9\r\n", "not valid UTF-8"},
 		{"payments/a", "Countersign-Task: " + strings.Repeat("x", 300) + "\r\n", "the limit is 255"},
@@ -95,6 +95,15 @@ func TestProxySendsRequestsAsTheyAreWritten(t *testing.T) {
 		"Accept": {"b", "a"}, "User-Agent": {"raw"}, "Authorization": {"Bearer " + harness.Canary},
 		"Content-Length": {"5"}, "Content-Type": {"application/octet-stream"},
 	})
+}
+
+func TestProxyWorksBehindALoadBalancer(t *testing.T) {
+	t.Parallel()
+	s, sdk := proxyUnder(t, allowEverything)
+	s.Target.Handle(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Link", `</a?page=2>; rel="next"`) })
+	balanced := sdk.with("X-Forwarded-Proto", "https").with("X-Forwarded-For", "192.0.2.1").with("X-Real-Ip", "192.0.2.1").with("Forwarded", "for=192.0.2.1")
+	equal(t, "the link", balanced.send(get("/a")).ran().header.Get("Link"), "<https://"+s.At.Agents+`/proxy/payments/a?page=2>; rel="next"`)
+	equal(t, "the headers", s.Target.Received(1)[0].Header, http.Header{"User-Agent": {"Go-http-client/1.1"}, "Authorization": {"Bearer " + harness.Canary}})
 }
 
 func TestProxyJudgesACompressedBodyByItsContent(t *testing.T) {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -8,11 +9,11 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/countersign-dev/countersign/sidecar/door"
 )
 
 const (
-	// writeTimeout frees the memory that a client holds by not reading a whole answer.
-	writeTimeout = time.Minute
 	// socketRoom is how much any socket takes without its peer reading.
 	socketRoom = 4 << 10
 	// streamBuffer is the largest chunk, each of which costs the server three writes.
@@ -48,7 +49,7 @@ func (x *exchange) whole(status int, body []byte) error {
 		x.w.Header()["Content-Length"] = []string{strconv.Itoa(len(body))}
 	}
 	if len(body) > socketRoom {
-		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // if it fails, so does the write
+		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(door.WriteTimeout)) // if it fails, so does the write
 	}
 	x.w.WriteHeader(status)
 	if x.answer != nil && x.answer.Owed {
@@ -116,11 +117,23 @@ func (x *exchange) abort() {
 	// HTTP/1.0 has no chunks, so there only a reset tells a break from the end.
 	if !x.r.ProtoAtLeast(1, 1) {
 		if conn, _, err := http.NewResponseController(x.w).Hijack(); err == nil {
-			if tcp, ok := conn.(*net.TCPConn); ok {
-				_ = tcp.SetLinger(0)
-			}
-			_ = conn.Close()
+			reset(conn)
 		}
 	}
 	panic(http.ErrAbortHandler)
+}
+
+// reset goes beneath TLS, whose closing alert would vouch for the end.
+func reset(conn net.Conn) {
+	switch c := conn.(type) {
+	case *tls.Conn:
+		reset(c.NetConn())
+		return
+	case *tunnelConn:
+		reset(c.Conn)
+		return
+	case *net.TCPConn:
+		_ = c.SetLinger(0)
+	}
+	_ = conn.Close()
 }

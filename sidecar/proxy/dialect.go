@@ -64,8 +64,8 @@ func encode[T sdkError | kubernetesStatus](value T) []byte {
 func (x *exchange) forGit(r *refusal) (status int, contentType string, body []byte) {
 	const sideBand, fatalBand = "side-band", "\x03"
 	switch asked := x.r.Header.Get("Content-Type"); {
-	// Git's probe before a large push looks only at the status.
-	case r.Status == http.StatusUnauthorized, string(x.sent) == "0000":
+	// Git looks only at the status of a challenge, and of its probe before a large push.
+	case r.Status == http.StatusUnauthorized, r.Status == http.StatusProxyAuthRequired, string(x.sent) == "0000":
 	case asked == "application/x-git-upload-pack-request":
 		return http.StatusOK, "application/x-git-upload-pack-result", packet("ERR ", r.message())
 	case asked == "application/x-git-receive-pack-request" && (x.sent == nil || bytes.Contains(x.sent, []byte(sideBand))):

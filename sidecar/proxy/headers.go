@@ -15,7 +15,6 @@ import (
 const (
 	ownPrefix = "Countersign-"
 
-	taskHeader   = ownPrefix + "Task"
 	waitHeader   = ownPrefix + "Wait"
 	reasonHeader = ownPrefix + "Reason"
 
@@ -56,8 +55,11 @@ func endsHere(name string) bool {
 	case "Accept-Encoding",
 		"Authorization", "Connection", "Content-Length", "Expect", "Http2-Settings", "Keep-Alive", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
 		return true
+	// A load balancer adds these about the way to the door.
+	case "Forwarded", "X-Real-Ip":
+		return true
 	}
-	return strings.HasPrefix(name, "Proxy-") || strings.HasPrefix(name, ownPrefix)
+	return strings.HasPrefix(name, "X-Forwarded-") || strings.HasPrefix(name, "Proxy-") || strings.HasPrefix(name, ownPrefix)
 }
 
 // relayHeader sets the target's headers on the answer.

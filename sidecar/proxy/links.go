@@ -22,7 +22,7 @@ func (x *exchange) throughDoor(reference string) string {
 	} else if !strings.HasPrefix(reference, "/") {
 		return reference
 	}
-	below, inside := strings.CutPrefix(path, strings.TrimPrefix(x.site.Address, originPattern.FindString(x.site.Address)))
+	below, inside := strings.CutPrefix(path, cutOrigin(x.site.Address))
 	if !inside || below != "" && !strings.ContainsAny(below[:1], "/?#") {
 		return reference
 	}
@@ -37,14 +37,7 @@ var (
 
 func sameOrigin(origin string, site *url.URL) bool {
 	other, err := site.Parse(origin)
-	if err != nil || other.Scheme != site.Scheme {
-		return false
-	}
-	usualPort := ":443"
-	if site.Scheme == "http" {
-		usualPort = ":80"
-	}
-	return strings.EqualFold(strings.TrimSuffix(other.Host, usualPort), site.Host)
+	return err == nil && originOf(other.Scheme, other.Host) == originOf(site.Scheme, site.Host)
 }
 
 func (x *exchange) linksThroughDoor(links string) string {

@@ -78,7 +78,7 @@ func (d *Door) Wrap(next http.Handler) http.Handler {
 		if !strings.HasPrefix(path, "/") {
 			path = "/" + path
 		}
-		c := Call{Path: path, Base: "http://" + r.Host + prefix + name}
+		c := Call{Path: path, Base: schemeOf(r) + "://" + r.Host + prefix + name}
 		c.Target, _ = url.PathUnescape(name) // the server has refused a malformed path
 		// Only an agent learns whether the target exists.
 		site, _ := d.gate.Site(c.Target)
@@ -89,6 +89,14 @@ func (d *Door) Wrap(next http.Handler) http.Handler {
 		}
 		d.Serve(w, r, c)
 	})
+}
+
+// schemeOf believes a load balancer that has ended TLS: a link to http:// would have the client send its token in the clear.
+func schemeOf(r *http.Request) string {
+	if first, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ","); strings.EqualFold(first, "https") {
+		return "https"
+	}
+	return "http"
 }
 
 // Serve takes one request through the gate, and answers it. If the answer

@@ -201,7 +201,7 @@ func (c caller) asDirect(r *http.Request, uri string) *http.Request {
 	direct := r.Clone(r.Context())
 	direct.RequestURI, direct.URL.Scheme, direct.URL.Host = uri, "", ""
 	direct.Header.Del("Proxy-Authorization")
-	for name, value := range map[string]string{taskHeader: c.Task, waitHeader: c.Wait} {
+	for name, value := range map[string]string{door.TaskHeader: c.Task, waitHeader: c.Wait} {
 		if value != "" && direct.Header.Get(name) == "" {
 			direct.Header.Set(name, value)
 		}
