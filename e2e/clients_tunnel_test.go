@@ -92,7 +92,7 @@ func TestTheProxyServesOnlyAgentsAndOnlyTargets(t *testing.T) {
 	s.dialProxy().send("CONNECT "+host, host, proxyLogin("wait=5", "bot")).answers("400 Countersign: ", "duration")
 	s.dialProxy().send("CONNECT "+other, other, bot).answers("403 Countersign: " + other + " is not a configured target")
 	s.dialProxy().send("GET "+bystander.URL()+"/", other, bot).answers("403", "is not a configured target")
-	s.dialProxy().send("GET http://"+host+"/v1/balance", host, bot).answers("403", "is not a configured target")
+	s.dialProxy().send("GET http://"+host+"/v1/balance", host, bot).answers("403", "is not a configured target", "Use https://")
 	s.dialProxy().send("GET /v1/proxy/ca.pem", "sidecar", "Authorization: Bearer "+rig.Token("lee")+"\r\n").answers("401")
 
 	// Calling a host the sidecar's own leads to the sidecar, never to that host.

@@ -58,7 +58,7 @@ func TestProxyRefusesWhatItCannotVouchFor(t *testing.T) {
 		{"payments/public/../secret", "", "can be read as"},
 		{"payments/public/%2e%2e/secret", "", "can be read as"},
 		{"payments//secret", "", "empty segment"},
-		{"paymnets/a", "", "did you mean"},
+		{"paymnets/a", "", `did you mean \"payments\"? Correct`},
 		{"payments/a", "Connection: Upgrade\r\nUpgrade: websocket\r\n", "an upgrade to"},
 		{"payments/a", "X-Original-Url: /other\r\n", "where a request goes"},
 		{"payments/a", "Cookie: a=b\r\n", "an agent sends none"},
@@ -70,6 +70,8 @@ func TestProxyRefusesWhatItCannotVouchFor(t *testing.T) {
 	sdk.with("Countersign-Wait", "5").send(get("/a")).is(http.StatusBadRequest, "").says("with its unit")
 	const post = "POST /proxy/payments/a HTTP/1.1"
 	sdk.raw(post, "Expect: 100-continue\r\nContent-Length: 5000\r\n\r\n").is(http.StatusRequestEntityTooLarge, "")
+	// This client reads nothing until it has sent more than any socket holds.
+	sdk.raw(post, "Content-Length: 16000000\r\n\r\n"+strings.Repeat("x", 16_000_000)).is(http.StatusRequestEntityTooLarge, "")
 	sdk.raw(post, "Transfer-Encoding: chunked\r\n\r\n800\r\n"+strings.Repeat("x", 0x800)+"\r\n0\r\n\r\n").is(http.StatusRequestEntityTooLarge, "")
 	sdk.raw(post, "Transfer-Encoding: chunked\r\n\r\n1\r\nx\r\nnonsense\r\n").is(http.StatusBadRequest, "").says("could not be read")
 	s.Target.Received(0)

@@ -74,7 +74,7 @@ func TestProxyTellsWhetherARetryIsSafe(t *testing.T) {
 	t.Parallel()
 	mayHaveRun := func(t *testing.T, sdk proxyClient) {
 		t.Helper()
-		sdk.send(refund(small)).is(http.StatusUnprocessableEntity, record.Unknown).retry(false).says("may have run")
+		sdk.send(refund(small)).is(http.StatusUnprocessableEntity, record.Unknown).retry(false).says("no known outcome", "may have run", "before you send it again")
 	}
 	each(t, map[string]func(*testing.T){
 		"the target is down": func(t *testing.T) {
@@ -91,7 +91,7 @@ func TestProxyTellsWhetherARetryIsSafe(t *testing.T) {
 			defer s.Target.Stall()()
 			sdk := viaProxy(t, s.Start())
 			mayHaveRun(t, sdk)
-			if twin := sdk.send(refund(small)).waits().action(); !strings.Contains(warnings(twin), "may already have run") {
+			if twin := sdk.send(refund(small)).waits().says("repeats an earlier request that may have run").action(); !strings.Contains(warnings(twin), "may already have run") {
 				t.Errorf("the twin's warnings are %q", warnings(twin))
 			}
 			s.Target.AwaitCalls(1)

@@ -141,7 +141,7 @@ func (s *Sidecar) openDoors(keys *envelope.Keyring, key ed25519.PrivateKey) (err
 			doors.People.Add(name, token)
 		}
 	}
-	relay := proxy.New(proxy.Options{Gate: s.gate, Tokens: tokens, Limits: c.Limits, Times: c.Times})
+	relay := proxy.New(proxy.Options{Gate: s.gate, Tokens: tokens, Limits: c.Limits, Times: c.Times, Withhold: c.Variables})
 	var offers []executors.Offer
 	if runsActions(c) {
 		offers = s.options.Runner.Boundary.Offers()

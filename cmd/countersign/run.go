@@ -3,8 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/url"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -59,6 +62,11 @@ func (c *runCmd) execute(ctx context.Context, u *ui) (exitCode, error) {
 		return exitNotStarted, err
 	}
 	defer a.Close()
+	if filepath.Base(argv[0]) == "node" {
+		if version, err := exec.CommandContext(ctx, argv[0], "--version").Output(); err == nil && nodeIgnoresProxy(string(version)) {
+			u.note("warning: this Node ignores the proxy unless a library applies it; use Node 22.21, 24.5 or later, or a base URL")
+		}
+	}
 
 	// From here on a signal must not end this process before it has cleaned up.
 	signals, stop := catchSignals()
@@ -85,7 +93,15 @@ func (c *runCmd) execute(ctx context.Context, u *ui) (exitCode, error) {
 	if err := ctx.Err(); err != nil {
 		return exitInterrupted, err
 	}
-	return supervise(argv, append(inherited(os.Environ(), c.path()), settings...), signals)
+	return supervise(argv, append(inherited(os.Environ(), setup, c.path()), settings...), signals)
+}
+
+func nodeIgnoresProxy(version string) bool {
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "v%d.%d", &major, &minor); err != nil {
+		return false
+	}
+	return major < 22 || major == 22 && minor < 21 || major == 23 || major == 24 && minor < 5
 }
 
 // reach also shows that the token is an agent's, before any program is given it.

@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -86,17 +85,13 @@ func (s surroundings) kubeconfig(ca string) kubeconfig {
 	return k
 }
 
-var envReference = regexp.MustCompile(`\benv:(\w+)`)
-
 // inherited returns environ without what would lead around the proxy, and without
 // the secrets that are not the agent's: a person's token under any name, and every
-// variable that the config refers to. An agent's machine often has no config.
-func inherited(environ []string, configPath string) []string {
+// variable that the sidecar's config or this one refers to. An agent's machine often has no config.
+func inherited(environ []string, setup *wire.ProxySetup, configPath string) []string {
 	withheld := []string{"NO_PROXY", "ALL_PROXY", configEnv, "COUNTERSIGN_ADMIN_URL", "COUNTERSIGN_ADMIN_TOKEN"}
 	text, _ := os.ReadFile(configPath)
-	for _, reference := range envReference.FindAllSubmatch(text, -1) {
-		withheld = append(withheld, string(reference[1]))
-	}
+	withheld = slices.Concat(withheld, setup.Withhold, config.Variables(text))
 	tokens := []string{strings.TrimSpace(os.Getenv("COUNTERSIGN_ADMIN_TOKEN"))}
 	if contacts, err := config.Peek(configPath); err == nil {
 		for _, ref := range contacts.People {

@@ -84,8 +84,13 @@ func (r *relay) carry(ctx context.Context, program net.Conn) {
 	if _, reason, refused := strings.Cut(string(status), " "+wire.TunnelRefusal); refused {
 		r.say(strings.TrimSpace(reason))
 	}
-	if _, err := program.Write(status); err == nil {
-		_, _ = io.Copy(program, answers)
+	_, err = program.Write(status)
+	if err == nil {
+		_, err = io.Copy(program, answers)
+	}
+	// To an HTTP/1.0 client, only a reset tells a broken answer from a whole one.
+	if tcp, ok := program.(*net.TCPConn); ok && err != nil {
+		_ = tcp.SetLinger(0)
 	}
 }
 

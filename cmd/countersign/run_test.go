@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/countersign-dev/countersign/internal/testtools"
+	"github.com/countersign-dev/countersign/sidecar/client"
 )
 
 func (s shell) under(script string) *process { return s.start("run", "--", "/bin/sh", "-c", script) }
@@ -49,6 +52,50 @@ func TestRunGivesAProgramOnlyTheAgentsSecret(t *testing.T) {
 	refused := s.with("COUNTERSIGN_TOKEN=" + person).under("echo started").exits(exitNotStarted)
 	equal(t, refused.stdout, "")
 	contains(t, refused.stderr, "needs an agent's token")
+}
+
+func TestRunWithoutAConfigWithholdsTheSidecarsVariables(t *testing.T) {
+	s := sampleSite(t)
+	s.shell = s.with("PAYMENTS_KEY=private-key-of-payments")
+	s.edit("countersign.yaml", "file:./tokens/payments.key", "env:PAYMENTS_KEY").serve()
+	s.write("empty.yaml", "")
+	env := s.run(exitOK, "run", "--config", "empty.yaml", "--url", s.listen, "--token-file", "tokens/my-agent.token", "/usr/bin/env").stdout
+	lacks(t, env, "private-")
+}
+
+func TestRunLeadsTheSidecarsOwnAddressToIt(t *testing.T) {
+	s := sampleSite(t).serve()
+	for _, address := range []string{s.listen, strings.Replace(s.listen, "127.0.0.1", "localhost", 1)} {
+		s.under(testtools.Program(t, "curl") + ` -fsS --oauth2-bearer "$COUNTERSIGN_TOKEN" http://` + address + "/proxy/payments/v1/balance").exits(exitOK)
+	}
+}
+
+func TestRunKnowsWhichNodeIgnoresTheProxy(t *testing.T) {
+	for version, want := range map[string]bool{"v20.20.2\n": true, "v22.20.0": true, "v22.21.0": false, "v23.11.0": true, "v24.4.1": true, "v24.5.0": false, "v25.0.0": false, "other": false} {
+		equal(t, nodeIgnoresProxy(version), want)
+	}
+}
+
+func TestRunPassesOnAReset(t *testing.T) {
+	sidecar, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer sidecar.Close()
+	relay, err := startRelay(&agent{Agent: client.NewAgent(sidecar.Addr().String(), "")}, &ui{})
+	must(t, err)
+	defer relay.close()
+	program, err := net.Dial("tcp", relay.address())
+	must(t, err)
+	defer program.Close()
+	conn, err := sidecar.Accept()
+	must(t, err)
+
+	const start = "HTTP/1.0 200 OK\r\n\r\nhalf"
+	_, err = io.WriteString(conn, start)
+	must(t, err)
+	_, err = io.ReadFull(program, make([]byte, len(start)))
+	must(t, errors.Join(err, conn.(*net.TCPConn).SetLinger(0), conn.Close()))
+	_, err = io.ReadAll(program)
+	equal(t, errors.Is(err, syscall.ECONNRESET), true)
 }
 
 func TestRunSaysWhyItCannotStart(t *testing.T) {

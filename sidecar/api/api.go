@@ -103,7 +103,7 @@ func (a *API) finish(w http.ResponseWriter, err error) {
 }
 
 func (s *side) noRoute(w http.ResponseWriter, r *http.Request) {
-	const next = "Agents and people use different listeners; /openapi.yaml lists the calls of each."
+	const next = "Agents and people use different listeners; /openapi.yaml lists the calls of each. On the agents', a target's base URL ends in /proxy/TARGET."
 	allowed := slices.DeleteFunc([]string{http.MethodGet, http.MethodPost, http.MethodDelete}, func(method string) bool {
 		other := *r
 		other.Method = method

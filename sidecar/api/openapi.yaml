@@ -190,6 +190,7 @@ paths:
                 properties:
                   ca: {type: string, description: The certificate in PEM.}
                   max_wait_seconds: {type: number}
+                  withhold: {type: array, items: {type: string}, description: The names of the environment variables in which the sidecar keeps secrets.}
                   targets:
                     type: array
                     items:

@@ -13,6 +13,7 @@ import (
 	"crypto/ed25519"
 	"fmt"
 	"path/filepath"
+	"regexp"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"
@@ -49,6 +50,8 @@ type Config struct {
 	Limits Limits
 	Times  Times
 	Log    Log
+	// Variables are the names that the file refers to as env:NAME.
+	Variables []string
 }
 
 // Contacts say where a sidecar listens and where each identity's token is kept.
@@ -63,6 +66,16 @@ type Contacts struct {
 // The error has one line per fault, in the file's order.
 func Load(path string) (*Config, error) {
 	return parse(path, true)
+}
+
+var envReference = regexp.MustCompile(`\benv:(\w+)`)
+
+// Variables returns the names that a file's text refers to as env:NAME, even if it has faults.
+func Variables(text []byte) (names []string) {
+	for _, reference := range envReference.FindAllStringSubmatch(string(text), -1) {
+		names = append(names, reference[1])
+	}
+	return names
 }
 
 // Peek is [Load] for a client, which may be unable to read the sidecar's
@@ -116,6 +129,7 @@ func parse(path string, follow bool) (*Config, error) {
 	if err := p.report(path); err != nil {
 		return nil, err
 	}
+	c.Variables = Variables(text)
 	return c, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -29,6 +30,8 @@ type Answer struct {
 	Action wire.Action
 	// Doubts say why a target could misread the request.
 	Doubts []string
+	// Twin is set if people are warned that an equal action may have run.
+	Twin bool
 
 	// Status is the target's, or 0 if there is no answer of the target's to give.
 	// Header is not to be changed.
@@ -76,6 +79,7 @@ func (g *Gate) Relay(ctx context.Context, m *Message) (*Answer, error) {
 
 	a := &Answer{Action: outline(h), Doubts: request.Doubts(), gate: g, held: h}
 	a.Action.Repeat, a.Owed = repeat, (repeat != "" || h.Asked()) && h.State.Over() && h.State.Consumed()
+	a.Twin = h.action != nil && h.action.Approval != nil && slices.ContainsFunc(h.action.Approval.Warnings, isTwinWarning)
 	switch live := p.relay; {
 	case live.response == nil && h.State == record.Executed:
 		err = a.replay(ctx, time.Until(waitUntil))

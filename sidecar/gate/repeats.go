@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/oklog/ulid/v2"
@@ -252,8 +253,12 @@ func (g *Gate) bindKey(b *ledger.Batch, p *proposal, past *history, id string, l
 	}
 }
 
+const twinOpening = "The same action, proposed at "
+
+func isTwinWarning(warning string) bool { return strings.HasPrefix(warning, twinOpening) }
+
 func twinWarning(doubt record.Mark) string {
 	id, _ := ulid.Parse(doubt.ID) // the time is only a help to the reader
-	return fmt.Sprintf("The same action, proposed at %s as %s, may already have run, and the agent did not get its answer. Check the target first: approving may do it twice.",
+	return fmt.Sprintf(twinOpening+"%s as %s, may already have run, and the agent did not get its answer. Check the target first: approving may do it twice.",
 		id.Timestamp().UTC().Format(time.DateTime+" MST"), id)
 }

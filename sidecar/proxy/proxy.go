@@ -7,6 +7,7 @@ package proxy
 
 import (
 	"cmp"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -29,20 +30,23 @@ type Options struct {
 	Tokens map[string]string
 	Limits config.Limits
 	Times  config.Times
+	// Withhold names the environment variables that an agent's program is not to inherit.
+	Withhold []string
 }
 
 // A Door is safe for concurrent use.
 type Door struct {
-	gate   *gate.Gate
-	agents door.Tokens
-	tokens map[string]string
-	limits config.Limits
-	times  config.Times
+	gate     *gate.Gate
+	agents   door.Tokens
+	tokens   map[string]string
+	limits   config.Limits
+	times    config.Times
+	withhold []string
 }
 
 // New returns a door.
 func New(o Options) *Door {
-	d := &Door{gate: o.Gate, agents: door.Tokens{}, tokens: o.Tokens, limits: o.Limits, times: o.Times}
+	d := &Door{gate: o.Gate, agents: door.Tokens{}, tokens: o.Tokens, limits: o.Limits, times: o.Times, withhold: o.Withhold}
 	for name, token := range o.Tokens {
 		d.agents.Add(name, token)
 	}
@@ -84,7 +88,7 @@ func (d *Door) Wrap(next http.Handler) http.Handler {
 		site, _ := d.gate.Site(c.Target)
 		var known bool
 		if c.Agent, known = d.identify(r.Header, path, site); !known {
-			Refuse(w, r, wire.Refuse(wire.Unauthenticated, "Give the client the agent's token in place of its API key or password.", "this request has no agent's token"))
+			Refuse(w, r, wire.Refuse(wire.Unauthenticated, "Give the client the agent's token in place of its API key or password.", "this request has no token, or one that is not an agent's"))
 			return
 		}
 		d.Serve(w, r, c)
@@ -114,6 +118,7 @@ func (d *Door) Serve(w http.ResponseWriter, r *http.Request, c Call) {
 	}
 	if err != nil {
 		_ = x.refuse(refusalOf(d.gate.Problem(err))) // nothing depends on its arrival
+		x.discardUpload()
 		return
 	}
 	err = x.deliver()
@@ -133,6 +138,16 @@ type exchange struct {
 	sent []byte
 	// answer is nil if the gate made no action of the request.
 	answer *gate.Answer
+}
+
+// uploadGrace is how long a refused client may go on sending.
+const uploadGrace = 5 * time.Second
+
+// discardUpload is for the many clients that read no answer until they have sent everything.
+func (x *exchange) discardUpload() {
+	if x.sent == nil && x.r.ContentLength != 0 && http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(uploadGrace)) == nil {
+		_, _ = io.Copy(io.Discard, x.r.Body)
+	}
 }
 
 func (d *Door) translate(r *http.Request, c Call, site executors.HTTPSite) (*gate.Message, error) {

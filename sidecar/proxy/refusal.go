@@ -44,7 +44,7 @@ func refusalOf(problem *wire.Problem) refusal {
 // refusalFor says why an action has no answer of the target's.
 func refusalFor(a *gate.Answer) refusal {
 	action := &a.Action
-	r := refusal{Problem: wire.Problem{ID: action.ID, State: action.State, Next: action.Next}}
+	r := refusal{Problem: wire.Problem{ID: action.ID, State: action.State, Next: strings.ReplaceAll(action.Next, "propose it again", "send it again")}}
 	r.Detail = fmt.Sprintf("action %s is %s", action.ID, action.State)
 	switch {
 	case action.State.Waiting():
@@ -56,10 +56,12 @@ func refusalFor(a *gate.Answer) refusal {
 		r.Next = "Do not send it again unless it should run again: check the target for what it did."
 	case action.State.Consumed(), action.MayHaveRun:
 		r.Status, r.Code = statusMayHaveRun, codeMayHaveRun
+		r.Detail = fmt.Sprintf("action %s has no known outcome", action.ID)
 	case action.State == record.Denied:
 		r.Status, r.Code = http.StatusForbidden, codeDenied
 	case action.State == record.Failed:
 		r.Status, r.Code, r.retryAfter = http.StatusBadGateway, codeNotSent, 1
+		r.Detail = fmt.Sprintf("action %s failed", action.ID)
 	default:
 		// A retry would put a new card before people, which should be the agent's own choice.
 		r.Status, r.Code = http.StatusGone, codeNotRun
@@ -73,6 +75,8 @@ func nextWhileWaiting(a *gate.Answer) string {
 	switch action := &a.Action; {
 	case action.MayHaveRun:
 		return action.Next
+	case a.Twin && action.State == record.Pending:
+		next += " It repeats an earlier request that may have run, so check the target first."
 	case action.State == record.Approved && action.Cause.Reason != "":
 		return fmt.Sprintf("Approved, not started (%s): send the same request again, and it will run once.", action.Cause.Reason)
 	case action.State == record.Approved:
@@ -84,7 +88,11 @@ func nextWhileWaiting(a *gate.Answer) string {
 }
 
 func (r *refusal) message() string {
-	return "Countersign: " + strings.TrimSuffix(r.Detail, ".") + ". " + r.Next
+	detail := r.Detail
+	if !strings.HasSuffix(detail, ".") && !strings.HasSuffix(detail, "?") {
+		detail += "."
+	}
+	return "Countersign: " + detail + " " + r.Next
 }
 
 func (x *exchange) refuse(r refusal) error {

@@ -27,7 +27,7 @@ type Tunnels struct {
 
 // Tunnels returns the door for the HTTP targets among offers, with a CA that is derived from signingKey.
 func (d *Door) Tunnels(offers []executors.Offer, signingKey ed25519.PrivateKey, deployment string) (_ *Tunnels, err error) {
-	t := &Tunnels{door: d, setup: wire.ProxySetup{MaxWaitSeconds: d.times.MaxWait.Seconds()}}
+	t := &Tunnels{door: d, setup: wire.ProxySetup{MaxWaitSeconds: d.times.MaxWait.Seconds(), Withhold: d.withhold}}
 	for _, offer := range offers {
 		if site, err := d.gate.Site(offer.Target.Name); err == nil {
 			t.setup.Targets = append(t.setup.Targets, wire.ProxyTarget{Name: offer.Target.Name, URL: site.Address})
@@ -53,6 +53,8 @@ func (d *Door) Tunnels(offers []executors.Offer, signingKey ed25519.PrivateKey, 
 type caller struct {
 	wire.ProxyUser
 	agent string
+	// listener is the address at which the caller's connection arrived.
+	listener string
 }
 
 const (
@@ -121,15 +123,15 @@ func (t *Tunnels) identify(w http.ResponseWriter, r *http.Request) (c caller, pr
 		return c, problem
 	}
 	c.ProxyUser, problem = wire.ParseProxyUser(user)
-	if c.Self == "" {
-		c.Self = r.Context().Value(http.LocalAddrContextKey).(net.Addr).String()
-	}
+	c.listener = r.Context().Value(http.LocalAddrContextKey).(net.Addr).String()
 	return c, problem
 }
 
 // meansSidecar holds for a client that sends even its calls to the sidecar through the proxy.
 func (t *Tunnels) meansSidecar(c caller, to origin) bool {
-	return t.routes[to] == nil && to == originOf("http", c.Self)
+	listener := originOf("http", c.listener)
+	byName := to == origin{"http", "localhost", listener.port} && net.ParseIP(listener.host).IsLoopback()
+	return t.routes[to] == nil && (to == listener || byName || c.Self != "" && to == originOf("http", c.Self))
 }
 
 // connect has answered unless it returns a problem.

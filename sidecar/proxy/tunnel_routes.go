@@ -67,6 +67,9 @@ func newRoutes(targets []wire.ProxyTarget) (routes, error) {
 // find returns the target for a raw path and query, and the part of them below its base path.
 func (all routes) find(at origin, uri string) (target, below string, _ *wire.Problem) {
 	here := all[at]
+	if secure := (origin{"https", at.host, at.port}); here == nil && (all[secure] != nil || at.port == "80" && all[originOf("https", at.host)] != nil) {
+		return "", "", wire.Refuse(wire.Forbidden, "Use https:// in the URL.", "http://%s is not a configured target, so nothing was sent to it", at.address())
+	}
 	if here == nil {
 		return "", "", noSuchHost(at.scheme + "://" + at.address())
 	}
@@ -81,7 +84,7 @@ func (all routes) find(at origin, uri string) (target, below string, _ *wire.Pro
 		}
 		return r.target, below, nil
 	}
-	return "", "", wire.Refuse(wire.Forbidden, "Ask the operator to add a target for it.", "this path is outside every target at %s", at.address())
+	return "", "", wire.Refuse(wire.Forbidden, "Ask the operator to add a target for it.", "this path is outside every target at %s, such as %s below %s", at.address(), here[0].target, here[0].base)
 }
 
 func noSuchHost(name string) *wire.Problem {

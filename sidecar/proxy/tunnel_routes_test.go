@@ -29,7 +29,7 @@ func TestTheLongestBasePathWinsAndATieIsRefused(t *testing.T) {
 		{"https", "example.com:444", "/", "https://example.com:444 is not a configured target"},
 		{"http", "example.com:443", "/", "http://example.com:443 is not a configured target"},
 		{"http", "[0::1]:8080", "/a%2Fb/c", "local at /c;"},
-		{"http", "[::1]:8080", "/a/b/c", "this path is outside every target"},
+		{"http", "[::1]:8080", "/a/b/c", "this path is outside every target at [::1]:8080, such as local below /a%2Fb"},
 	} {
 		target, below, problem := all.find(originOf(c.scheme, c.authority), c.uri)
 		got := target + " at " + below + ";"

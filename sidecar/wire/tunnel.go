@@ -14,6 +14,8 @@ type ProxySetup struct {
 	Targets []ProxyTarget `json:"targets"`
 	// MaxWaitSeconds is the longest that one request waits for people.
 	MaxWaitSeconds float64 `json:"max_wait_seconds"`
+	// Withhold names the environment variables in which the sidecar keeps secrets.
+	Withhold []string `json:"withhold,omitempty"`
 }
 
 // A ProxyTarget is an HTTP target and the URL that clients ask for.
