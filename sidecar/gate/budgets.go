@@ -71,6 +71,16 @@ func (g *Gate) askBeyondBudgets(ctx context.Context, d *draft) error {
 	return nil
 }
 
+// askForUnmeasured keeps an agent from avoiding a budget's own approvers by adding a doubt.
+func (d *draft) askForUnmeasured() {
+	for _, b := range d.unmeasured {
+		if b.Beyond.Group != policy.DefaultGroup || b.Beyond.Quorum > 1 {
+			b.Beyond.Reason = fmt.Sprintf("it may not fit budget %q", b.Name)
+			d.add(policy.Decision{Verdict: policy.Ask, Asks: []envelope.Ask{b.Beyond}})
+		}
+	}
+}
+
 func shortDuration(d time.Duration) string {
 	switch {
 	case d%time.Hour == 0:

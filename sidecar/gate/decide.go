@@ -24,6 +24,8 @@ type draft struct {
 	request *executors.Request
 	// failure, if set, is why the action cannot go on whatever the decision.
 	failure record.Cause
+	// unmeasured are the budgets of an allowed request whose amounts are in doubt.
+	unmeasured []policy.Budget
 }
 
 func policyInput(a *envelope.Action, view jsontext.Value) *policy.Draft {
@@ -47,6 +49,9 @@ func (g *Gate) judge(ctx context.Context, actor, task string, request *executors
 	if len(request.Doubts()) > 0 {
 		// Otherwise a decoy value would let the agent choose its approvers, and their summary.
 		pins := d.decision.Pins
+		if d.decision.Verdict == policy.Allow {
+			d.unmeasured = d.decision.Budgets
+		}
 		d.add(decide(request.Unread()))
 		d.decision.Summary, d.decision.Pins = "", pins
 	}
@@ -71,6 +76,7 @@ func (d *draft) add(other policy.Decision) {
 // heed takes an action to people if a target could misread it, or if its twin may have run.
 func (d *draft) heed(doubt record.Mark) {
 	d.warn("the target could read this request differently from policy", d.request.Doubts()...)
+	d.askForUnmeasured()
 	if doubt.ID != "" && !d.decision.Repeatable {
 		d.warn("it repeats an action that may have run", twinWarning(doubt))
 	}

@@ -210,6 +210,15 @@ func TestConcurrentActionsNeverOverspendAndThenAsk(t *testing.T) {
 	w.propose(numbered("/small", 2), "", record.Executed)
 }
 
+func TestADoubtDoesNotAvoidABudgetsApprovers(t *testing.T) {
+	w := newWorld(t)
+	w.SetPolicy(w.load(strings.Replace(budgeted, `"per"`, `"quorum": 2, "per"`, 1)))
+	action := w.propose(withBody("/small", `{"n":1,"N":500}`), "", record.Pending)
+	w.approve(action)
+	w.read(action.ID, 0, record.Pending)
+	w.wantCalls(0)
+}
+
 func TestABudgetHoldsOverEveryPeriodAndThenFrees(t *testing.T) {
 	w := newWorld(t)
 	w.SetPolicy(w.load(budgeted))
