@@ -30,6 +30,13 @@ const (
 	usualReadBack = 10 * time.Second
 )
 
+// resultMembers are where a pointer can start, in any protocol.
+var resultMembers = []string{
+	"json", "status", "headers", "body", "body_base64",
+	"exit_code", "signal", "stdout", "stdout_base64", "stderr", "stderr_base64",
+	"content", "structuredContent", "_meta",
+}
+
 // A Read is a request that looks at a target. It is judged like any other action.
 type Read struct {
 	// Target is "" for the action's own.
@@ -91,8 +98,17 @@ func argumentsOf(what string, value *ast.Term) (jsontext.Value, error) {
 
 func pointerOf(what string, value *ast.Term) (string, error) {
 	text, _ := value.Value.(ast.String)
-	if pointer := jsontext.Pointer(text); pointer == "" || !pointer.IsValid() {
+	pointer := jsontext.Pointer(text)
+	if pointer == "" || !pointer.IsValid() {
 		return "", wrongValue(what, `a JSON pointer such as "/json/head/sha"`, value)
+	}
+	// A pointer that no result can have would contradict every action that worked.
+	switch path := slices.Collect(pointer.Tokens()); {
+	case !slices.Contains(resultMembers, path[0]):
+		return "", fmt.Errorf("%.80s points at nothing in a read's result: a field of its JSON is %.80q; the other members are %s",
+			value, "/json"+pointer, strings.Join(resultMembers[1:], ", "))
+	case path[0] == "headers" && len(path) > 1 && path[1] != strings.ToLower(path[1]):
+		return "", fmt.Errorf("%.80s points at nothing in a read's result: header names are in lower case", value)
 	}
 	return string(text), nil
 }

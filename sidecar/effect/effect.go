@@ -106,12 +106,23 @@ func Unmet(result jsontext.Value, expect map[string]jsontext.Value) []string {
 		case slices.Contains(path, anyElement):
 			unmet = append(unmet, fmt.Sprintf("nothing at %s is %s", pointer, brief(spell(want))))
 		case len(found) == 0:
-			unmet = append(unmet, fmt.Sprintf("%s is missing, not %s", pointer, brief(spell(want))))
+			unmet = append(unmet, fmt.Sprintf("%s is missing, not %s%s", pointer, brief(spell(want)), whyMissing(result, pointer)))
 		default:
 			unmet = append(unmet, fmt.Sprintf("%s is %s, not %s", pointer, brief(spell(found[0])), brief(spell(want))))
 		}
 	}
 	return unmet
+}
+
+// whyMissing tells a wrong path or an error page from a misspelt field. It is "" if it cannot.
+func whyMissing(result jsontext.Value, pointer string) string {
+	switch members := membersOf(result); {
+	case members["status"].Kind() == '0' && members["status"][0] != '2':
+		return fmt.Sprintf(" (the read got HTTP %s)", members["status"])
+	case members["json"] == nil && jsontext.Pointer("/json").Contains(jsontext.Pointer(pointer)):
+		return " (the answer is not JSON)"
+	}
+	return ""
 }
 
 func brief(text string) string {

@@ -57,3 +57,16 @@ func TestAPinNoticesEveryChangeButSpelling(t *testing.T) {
 		}
 	}
 }
+
+func TestAMissingFieldSaysWhatCameInstead(t *testing.T) {
+	for answer, want := range map[string]string{
+		`{"status":404,"json":{}}`:       "(the read got HTTP 404)",
+		`{"status":200,"body":"<html>"}`: "(the answer is not JSON)",
+	} {
+		_, err := Take([]byte(answer), []string{"/json/n"})
+		unmet := Unmet([]byte(answer), map[string]jsontext.Value{"/json/n": []byte("1")})
+		if err == nil || !strings.HasSuffix(err.Error(), want) || !strings.HasSuffix(unmet[0], want) {
+			t.Errorf("%s: got %v and %q", answer, err, unmet)
+		}
+	}
+}

@@ -30,7 +30,7 @@ func Take(result jsontext.Value, pointers []string) (map[string]string, error) {
 	for _, pointer := range pointers {
 		found := find(result, pathOf(pointer), false)
 		if len(found) == 0 {
-			return nil, fmt.Errorf("the answer has nothing at %s", pointer)
+			return nil, fmt.Errorf("the answer has nothing at %s%s", pointer, whyMissing(result, pointer))
 		}
 		if fields[pointer] = spell(found[0]); len(fields[pointer]) > longestPinned {
 			return nil, fmt.Errorf("the value at %s is longer than %d bytes", pointer, longestPinned)
