@@ -73,7 +73,7 @@ func TestASidecarKilledAfterSendingConfirmsWithoutResending(t *testing.T) {
 			<-r.Context().Done()
 			return
 		}
-		fmt.Fprintf(w, `{"data":[{"request":{"idempotency_key":null}},{"request":{"idempotency_key":%q}}]}`, key.Load())
+		fmt.Fprintf(w, `{"data":[{"request":{"idempotency_key":null}},{"request":{"idempotency_key":%q},"data":{"object":{"amount":1200,"charge":"ch_1"}}}]}`, key.Load())
 	})
 	bot := s.Start().Agent("bot")
 	s.Meanwhile(func() *harness.Reply { return bot.Propose(stripeRefund("charge=ch_1&amount=1200")) })

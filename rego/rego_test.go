@@ -12,7 +12,7 @@ import (
 
 func TestEachPolicyLoadsAndPassesItsTests(t *testing.T) {
 	// Each count includes the tests of the helper library.
-	counts := map[string]int{"starter": 18, "stripe": 15, "github": 12, "kubernetes": 13, "ssh": 11}
+	counts := map[string]int{"starter": 18, "stripe": 15, "github": 13, "kubernetes": 14, "ssh": 11}
 	for _, name := range rego.Names() {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

@@ -50,6 +50,13 @@ deny contains "merge with PUT /repos/OWNER/NAME/pulls/NUMBER/merge in a listed r
 	not merge
 }
 
+# "gh pr merge" sends one of these, which nothing here could pin or read back.
+deny contains "merge with PUT /repos/OWNER/NAME/pulls/NUMBER/merge and the reviewed commit as sha, not through GraphQL" if {
+	github
+	some field in input.arguments.graphql.fields
+	field in {"mergePullRequest", "enablePullRequestAutoMerge", "enqueuePullRequest", "mergeBranch"}
+}
+
 ask contains {"reason": "merge"} if merge
 
 summary := $"Merge commit {commit} of {repository}#{input.arguments.segments[4]}" if merge

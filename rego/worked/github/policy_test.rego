@@ -42,3 +42,9 @@ test_a_merge_is_read_back_unless_it_was_refused if {
 	}
 	fixtures.unverified(fixtures.answered(merge, {"status": 409}))
 }
+
+test_graphql_does_not_escape_the_pin if {
+	every field, verdict in {"mergePullRequest": "deny", "enablePullRequestAutoMerge": "deny", "addComment": "no rule"} {
+		fixtures.verdict(fixtures.request("github", "POST", "/graphql", {"graphql": {"type": "mutation", "fields": [field]}})) == verdict
+	}
+}

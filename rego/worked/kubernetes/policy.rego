@@ -83,8 +83,27 @@ pin contains {"name": "the deployment", "read": read, "fields": ["/json/metadata
 }
 
 verify := {"read": read, "expect": expected, "within": "1m"} if {
-	not input.arguments.query.dryRun
+	not dry_run
 	not refused
+}
+
+dry_run if "All" in options.dryRun
+
+options := input.arguments.json if options_in_body
+
+options := input.arguments.query if not options_in_body
+
+# Kubernetes ignores the query of a DELETE that has a body.
+options_in_body if {
+	input.arguments.method == "DELETE"
+	input.arguments.body
+}
+
+deny contains "a DELETE with a body takes dryRun only from that body, so this one would really delete" if {
+	kubernetes
+	options_in_body
+	input.arguments.query.dryRun
+	not dry_run
 }
 
 expected := {"/status": 404} if {

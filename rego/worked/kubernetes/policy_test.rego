@@ -54,3 +54,11 @@ test_a_dry_run_or_a_refusal_is_not_read_back if {
 	fixtures.unverified(fixtures.request("kubernetes", "DELETE", $"{web}?dryRun=All", {}))
 	fixtures.unverified(fixtures.answered(scale(3), {"status": 403}))
 }
+
+test_a_delete_with_a_body_is_a_dry_run_only_by_that_body if {
+	real := fixtures.request("kubernetes", "DELETE", $"{web}?dryRun=All", {"body": {"length": 2}, "json": {}})
+	fixtures.verdict(real) == "deny"
+	dry := fixtures.request("kubernetes", "DELETE", web, {"body": {"length": 18}, "json": {"dryRun": ["All"]}})
+	fixtures.verdict(dry) == "ask"
+	fixtures.unverified(dry)
+}

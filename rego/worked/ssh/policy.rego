@@ -44,6 +44,7 @@ order := {"verb": verb, "service": service} if {
 	service in services
 }
 
+# This also starts a service that someone has stopped.
 allow contains "restart a service" if order.verb == "restart"
 
 # A service that keeps needing a restart needs a person.
@@ -62,7 +63,7 @@ expected := "inactive\n" if {
 	not failed
 }
 
-# The service was active before, so without an answer finding it active would prove nothing.
+# The service may have been active before, so without an answer finding it active would prove nothing.
 expected := "active\n" if {
 	order.verb == "restart"
 	input.result.exit_code == 0

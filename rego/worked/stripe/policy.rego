@@ -83,7 +83,8 @@ pin contains {
 }
 
 # Without the refund's id, only its idempotency key tells it from an earlier
-# refund of the same amount. Stripe puts that key into the event.
+# refund of the same amount. Stripe puts that key into the event. An agent can
+# reuse a key, so the event must also be of this refund.
 verify := {
 	"read": {"method": "GET", "path": $"/v1/refunds/{refund_id}"},
 	"expect": object.union_n([{"/json/id": refund_id}, expected_amount, expected_status]),
@@ -91,7 +92,10 @@ verify := {
 	refund
 } else := {
 	"read": {"method": "GET", "path": "/v1/events?type=refund.created&limit=100"},
-	"expect": {"/json/data/*/request/idempotency_key": lib.only(input.arguments.headers["idempotency-key"])},
+	"expect": {"/json/data/*": {
+		"request": {"idempotency_key": lib.only(input.arguments.headers["idempotency-key"])},
+		"data": {"object": asked_for},
+	}},
 	"within": "1m",
 } if {
 	refund
@@ -103,6 +107,11 @@ refund_id := id if {
 	is_string(id)
 	regex.match(`^\w+$`, id)
 }
+
+asked_for := object.union(
+	{"amount": number | number := amount},
+	{name: lib.only(input.arguments.form[name]) | some name in {"charge", "payment_intent"}},
+)
 
 default expected_amount := {}
 

@@ -58,7 +58,10 @@ test_a_refund_is_read_back_by_its_id if {
 test_without_an_id_it_is_found_by_its_key if {
 	action := refund("charge=ch_1&amount=7")
 	every unclear in [action, fixtures.answered(action, {"status": 500}), fixtures.answered(action, {"status": 200, "json": {"id": "../x"}})] {
-		fixtures.verification(unclear).expect == {"/json/data/*/request/idempotency_key": "k-1"}
+		fixtures.verification(unclear).expect == {"/json/data/*": {
+			"request": {"idempotency_key": "k-1"},
+			"data": {"object": {"amount": 7, "charge": "ch_1"}},
+		}}
 	}
 }
 
