@@ -58,13 +58,22 @@ func TestConsoleOffersApproveOnlyAfterTheLastByte(t *testing.T) {
 	equal(t, "the pages hold the body", strings.Join(shown, "") == body, true)
 }
 
-func TestConsoleListsUnknownOutcomes(t *testing.T) {
+func TestConsoleListsUnknownOutcomesUntilAnOperatorResolvesThem(t *testing.T) {
 	t.Parallel()
-	s := harness.Start(t)
+	s := harness.New(t)
+	s.Config.SetGroup("operators", "dana")
+	s.Start()
 	s.Target.Handle(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	action := s.Agent("bot").Propose(refund(small)).Is(record.Unknown)
 	pending(t, s, refund(large))
 	equal(t, "the unknown outcomes", signedIn(t, s, "audrey").get("unknown").listed(), []string{action.ID})
+
+	page, finding := "actions/"+action.ID, url.Values{"finding": {"did_not_run"}, "comment": {"not in its log"}}
+	signedIn(t, s, "audrey").get(page).lacks("Your finding")
+	dana := signedIn(t, s, "dana")
+	dana.submit(page, page+"/resolution", finding)
+	dana.get(page).is(http.StatusOK, "dana says that it did not take effect", "not in its log").lacks("Your finding")
+	equal(t, "the unknown outcomes", len(dana.get("unknown").listed()), 0)
 }
 
 func TestConsoleEmergencyStop(t *testing.T) {

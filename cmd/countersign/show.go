@@ -38,7 +38,11 @@ func (c *showCmd) Run(ctx context.Context, u *ui) error {
 		text += fmt.Sprintf("\nTo deny or approve exactly this:\n  %s\n  %s\n",
 			approvers.VisibleLine(p.voteCommand(approvers.Deny, review)), approvers.VisibleLine(p.voteCommand(approvers.Approve, review)))
 	} else {
-		text += "\n" + approvers.VisibleLine(fmt.Sprintf("Digest %s is %s. %s", review.Digest.Short(), review.State, review.Next)) + "\n"
+		text += "\n" + approvers.VisibleLine(fmt.Sprintf("Digest %s is %s. %s", review.Digest.Short(), stateAndEffect(&review.Action), review.Next)) + "\n"
+	}
+	if review.Unresolved {
+		resolve := approvers.VisibleLine(p.command("resolve", review.ID))
+		text += fmt.Sprintf("  %s --ran\n  %[1]s --did-not-run\n", resolve)
 	}
 	return u.print(review, text)
 }

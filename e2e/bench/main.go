@@ -33,9 +33,12 @@ type row struct {
 }
 
 var rows = []row{
-	{"64 connections, 90 B", 64, 90, requests, []starter{startProxy, startSidecar}},
-	{"1 connection, 90 B", 1, 90, requests, []starter{startProxy, startSidecar}},
-	{"4 connections, 1 MiB", 4, 1 << 20, megabytes, []starter{startProxy, startSidecar}},
+	{"64 connections, 90 B", 64, 90, requests, []starter{startProxy, startSidecar, startRelay}},
+	{"1 connection, 90 B", 1, 90, requests, []starter{startProxy, startSidecar, startRelay}},
+	{"4 connections, 1 MiB", 4, 1 << 20, megabytes, []starter{startProxy, startSidecar, startRelay}},
+	{"MCP, 64 conn., 90 B", 64, 90, requests, []starter{startMCPRelay, startMCPSidecar}},
+	{"MCP, 1 conn., 90 B", 1, 90, requests, []starter{startMCPRelay, startMCPSidecar}},
+	{"1 download, 64 MiB", 1, 90, downloads, []starter{startProxy, startRelay}},
 	{"Redis, 64 conn., 90 B", 64, 90, requests, []starter{startProxy, startOnRedis}},
 	{"Redis, 1 conn., 90 B", 1, 90, requests, []starter{startProxy, startOnRedis}},
 }
@@ -55,12 +58,16 @@ func main() {
 	flag.StringVar(&s.binary, "binary", "", "measure this `file` instead of building one")
 	flag.StringVar(&s.dir, "dir", "", "`folder` on the disk to keep the ledger on (default: bin in the checkout)")
 	upstream := flag.String(proxyFlag, "", "be the bare proxy for this `URL`; the benchmark sets it")
+	mcpUpstream := flag.String(relayFlag, "", "be the bare MCP relay for this `URL`; the benchmark sets it")
 	flag.Parse()
 
 	var err error
-	if *upstream != "" {
+	switch {
+	case *upstream != "":
 		err = serveProxy(*upstream)
-	} else {
+	case *mcpUpstream != "":
+		err = serveMCPRelay(*mcpUpstream)
+	default:
 		err = s.run()
 	}
 	if err != nil {
@@ -128,6 +135,9 @@ func (s settings) measure(ctx context.Context, r row) error {
 		return err
 	}
 	defer target.close()
+	if r.unit.download {
+		target.answerWith(refund(downloadSize))
+	}
 	var sides []*side
 	for _, start := range r.sides {
 		side, err := start(s, target)
@@ -143,7 +153,7 @@ func (s settings) measure(ctx context.Context, r row) error {
 	for round := range s.rounds + 1 {
 		for _, side := range sides {
 			before := target.received.Load()
-			result, err := load(ctx, side, body, r.connections, s.duration)
+			result, err := load(ctx, side, body, r, s.duration)
 			if err != nil {
 				return fmt.Errorf("%s: %w\n%s", side.name, err, side.process.Output())
 			}

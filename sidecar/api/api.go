@@ -68,6 +68,7 @@ func (a *API) AdminMux() *http.ServeMux {
 	s.route("GET /v1/actions", a.list)
 	s.route("GET /v1/actions/{id}", a.review)
 	s.route("POST /v1/actions/{id}/votes", a.vote)
+	s.route("POST /v1/actions/{id}/resolution", a.resolve)
 	s.route("GET /v1/claims", a.claims)
 	s.route("GET /v1/audit", a.sealed)
 	return s.mux
@@ -109,7 +110,7 @@ func (a *API) finish(w http.ResponseWriter, err error) {
 }
 
 func (s *side) noRoute(w http.ResponseWriter, r *http.Request) {
-	const next = "Agents and people use different listeners; /openapi.yaml lists the calls of each."
+	const next = "Agents and people use different listeners; /openapi.yaml lists the calls of each. On the agents', a target's base URL ends in /proxy/TARGET."
 	allowed := slices.DeleteFunc([]string{http.MethodGet, http.MethodPost, http.MethodDelete}, func(method string) bool {
 		other := *r
 		other.Method = method

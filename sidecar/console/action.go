@@ -46,12 +46,14 @@ func (a *actionView) Following() int { return a.Sheet + 1 }
 func (*actionView) Meaning(kind record.ClaimKind) string { return meanings[kind] }
 
 var meanings = map[record.ClaimKind]string{
-	record.DecisionClaim: "by policy or by people",
-	record.VoteClaim:     "one person's answer",
-	record.MatchClaim:    "the action against its approval",
-	record.AttemptClaim:  "recorded before sending",
-	record.OutcomeClaim:  "how it ended",
-	record.BodyClaim:     "the answer as relayed",
+	record.DecisionClaim:    "by policy or by people",
+	record.VoteClaim:        "one person's answer",
+	record.MatchClaim:       "the action against its approval",
+	record.AttemptClaim:     "recorded before sending",
+	record.OutcomeClaim:     "how it ended",
+	record.ObservationClaim: "what a read-back found",
+	record.ResolutionClaim:  "one person's finding",
+	record.BodyClaim:        "the answer as relayed",
 }
 
 func (c *Console) action(v *visit) error { return c.showAction(v, nil) }
@@ -68,7 +70,7 @@ func (c *Console) showAction(v *visit, problem *wire.Problem) error {
 		Answer: answer[0], AnswerCut: len(answer) > 1, Comment: v.posted("comment"),
 	}
 	// What a person is deciding on must not change under them.
-	view.Live = problem == nil && !review.Card.Open && !review.State.Over()
+	view.Live = problem == nil && !review.Card.Open && (!review.State.Over() || review.Checking)
 	view.Request = request[view.Sheet-1]
 	var document struct {
 		Approval  *envelope.Approval        `json:"approval"`
@@ -117,12 +119,7 @@ func (c *Console) vote(v *visit) error {
 	id := v.r.PathValue("id")
 	ballot := &wire.Ballot{Digest: envelope.Digest(v.posted("digest")), Vote: approvers.Choice(v.posted("vote")), Comment: v.posted("comment")}
 	_, err := c.Desk.Cast(v.r.Context(), approvers.Voter{Person: v.Person, Via: v.Via}, id, ballot)
-	if problem, refused := errors.AsType[*wire.Problem](err); refused {
-		return c.showAction(v, problem)
-	} else if err != nil {
-		return err
-	}
-	return v.redirect(actionPath(id))
+	return c.backToAction(v, id, err)
 }
 
 // payload is the agent's bytes, so no browser may ever interpret them.

@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"slices"
 	"sync"
 	"time"
 
@@ -88,6 +87,7 @@ func New(o Options) (*Console, error) {
 	c.private("GET", "policy", c.policy)
 	c.private("GET", "pauses", c.pauses)
 	c.private("GET", "pauses/confirm", c.confirmPause)
+	c.private("POST", "actions/{id}/resolution", c.resolve)
 	c.private("POST", "pauses", c.pause)
 	c.private("POST", "pauses/resume", c.resume)
 	c.public("GET", "", func(*visit) error {
@@ -163,8 +163,4 @@ func (c *Console) private(method, path string, handle func(*visit) error) {
 		}
 		return handle(v)
 	})
-}
-
-func (c *Console) operates(person string) bool {
-	return slices.Contains(c.Directory[approvers.Operators].Members, person)
 }

@@ -44,7 +44,7 @@ func (c *Console) queue(v *visit) error {
 }
 
 func (c *Console) unknown(v *visit) error {
-	return c.list(v, page{Template: "unknown", Title: "Unknown outcomes"}, gate.Query{States: []record.State{record.Unknown}}, &listView{})
+	return c.list(v, page{Template: "unknown", Title: "Unknown outcomes"}, gate.Query{Unresolved: true}, &listView{})
 }
 
 func (c *Console) search(v *visit) error {

@@ -20,7 +20,7 @@ func (c *Console) pauses(v *visit) error {
 }
 
 func (c *Console) confirmPause(v *visit) error {
-	if !c.operates(v.Person) {
+	if !c.Directory.Operates(v.Person) {
 		return wire.Refuse(wire.Forbidden, "Ask a member of the group "+approvers.Operators+".", "%s may not pause", v.Person)
 	}
 	c.render(v, page{Template: "confirm", Title: "Confirm the stop", Tab: "pauses"}, readPause(v.query))

@@ -42,7 +42,7 @@ func (c *Console) render(v *visit, p page, body any) {
 	if v.Person != "" {
 		pauses, err := c.Desk.Pauses(v.r.Context(), v.Person)
 		p.Pauses, p.PausesUnknown = pauses, err != nil
-		p.CSRF, p.SeesAll, p.Operates = c.jar.formToken(v.ID), c.Directory.SeesAll(v.Person), c.operates(v.Person)
+		p.CSRF, p.SeesAll, p.Operates = c.jar.formToken(v.ID), c.Directory.SeesAll(v.Person), c.Directory.Operates(v.Person)
 	}
 	// Half a card must never be shown.
 	var out bytes.Buffer

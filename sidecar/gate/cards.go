@@ -29,7 +29,7 @@ const (
 // batch's version keeps a later request from being struck off with an earlier one.
 func (c *change) queueCard() {
 	at := c.now
-	if c.State == record.Approved || c.State == record.Running {
+	if c.State == record.Approved || c.State == record.Running || c.Checking() {
 		at = at.Add(fleeting)
 	}
 	c.batch.Insert(cardsIndex, dueMember(at, c.id())+"/"+strconv.FormatUint(uint64(c.batch.Version()), 36))
@@ -70,7 +70,7 @@ func (g *Gate) deliverCards(ctx context.Context) {
 			g.background.finish(func(ctx context.Context) {
 				defer func() { <-slots; release() }()
 				if err := g.deliver(ctx, id, requests[id]); err != nil && !overtaken(err) {
-					g.log.Error("a card could not be brought up to date", "id", id, "error", err)
+					g.logDeliveryFailure(id, err)
 					pause(g.background.draining, time.Second)
 				}
 			})
@@ -118,11 +118,11 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 	if unsaved, held := g.unsaved.Load(h.id()); held {
 		posted.Value = unsaved.([]byte)
 	}
-	if err != nil || posted.Value == nil && h.State != record.Pending {
+	if err != nil || posted.Value == nil && h.State != record.Pending && h.Effect() != record.Contradicted {
 		return err
 	}
 	// Only signed actions have cards, so this one has had its signature taken off.
-	if !h.Asked() {
+	if !h.Asked() && h.Vouched == "" {
 		h = &held{Record: h.Record}
 	}
 	card, err := g.card(ctx, h)
@@ -154,12 +154,7 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 
 // logDeliveryFailure keeps a backlog of cards from repeating one warning.
 func (g *Gate) logDeliveryFailure(id string, err error) {
-	const quiet = 5 * time.Second
-	level := slog.LevelDebug
-	if now, last := g.now(), g.deliveryWarned.Load(); now >= envelope.Timestamp(last).Add(quiet) && g.deliveryWarned.CompareAndSwap(last, int64(now)) {
-		level = slog.LevelWarn
-	}
-	g.log.Log(context.Background(), level, "delivering a card", "id", id, "error", err)
+	g.log.Log(context.Background(), g.deliveryWarned.level(g.now(), slog.LevelWarn), "delivering a card", "id", id, "error", err)
 }
 
 func (g *Gate) giveUp(ctx context.Context, card *approvers.Card, why string) error {

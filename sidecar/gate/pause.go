@@ -173,7 +173,7 @@ func (d *Desk) Resume(ctx context.Context, person string, p wire.Pause) error {
 }
 
 func (d *Desk) setPause(ctx context.Context, person string, p wire.Pause, on bool) (changed bool, err error) {
-	if !slices.Contains(d.own.directory[approvers.Operators].Members, person) {
+	if !d.own.directory.Operates(person) {
 		return false, wire.Refuse(wire.Forbidden, "Ask a member of the group "+approvers.Operators+".", "%s may not pause or resume", person)
 	}
 	if err := checkText("reason", p.Reason, longestNote); err != nil {

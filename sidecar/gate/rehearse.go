@@ -28,7 +28,7 @@ func (r Rehearsal) Decide(ctx context.Context, p *policy.Policy, actor, task str
 	g := &Gate{directory: r.Directory, shared: true, log: unlogged}
 	g.policy.Store(p)
 	d := g.judge(ctx, actor, task, request)
-	d.heed(request, record.Mark{})
+	d.heed(record.Mark{})
 	if d.decision.Verdict != policy.Ask {
 		return d.decision
 	}
@@ -49,5 +49,5 @@ func HeldByHistory(asks []envelope.Ask) bool {
 // The reasons of the asks that the gate adds from its ledger.
 const (
 	twinReason = "it repeats an action that may have run"
-	overBudget = `over budget "`
+	overBudget = "over budget "
 )

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"
@@ -27,6 +30,8 @@ type Answer struct {
 	Action wire.Action
 	// Doubts say why a target could misread the request.
 	Doubts []string
+	// Twin is set if people are warned that an equal action may have run.
+	Twin bool
 
 	// Status is the target's, or 0 if there is no answer of the target's to give.
 	// Header is not to be changed.
@@ -74,6 +79,7 @@ func (g *Gate) Relay(ctx context.Context, m *Message) (*Answer, error) {
 
 	a := &Answer{Action: outline(h), Doubts: request.Doubts(), gate: g, held: h}
 	a.Action.Repeat, a.Owed = repeat, (repeat != "" || h.Asked()) && h.State.Over() && h.State.Consumed()
+	a.Twin = h.action != nil && h.action.Approval != nil && slices.ContainsFunc(h.action.Approval.Warnings, isTwinWarning)
 	switch live := p.relay; {
 	case live.response == nil && h.State == record.Executed:
 		err = a.replay(ctx, time.Until(waitUntil))
@@ -170,13 +176,14 @@ type relay struct {
 	whole bool
 	// keeps is set if someone could ask for the result again.
 	keeps bool
+	plans *planner
 }
 
 var errStreaming = errors.New("the end of the body has not been recorded")
 
 // take returns the outcome to commit before the caller gets a byte.
-func (r *relay) take(h *held, result *executors.Result, limit int) outcome {
-	r.response, r.keeps = result.HTTP(), r.keyed || h.Asked()
+func (r *relay) take(h *held, result *executors.Result, limit int, plans *planner) outcome {
+	r.response, r.keeps, r.plans = result.HTTP(), r.keyed || h.Asked(), plans
 	r.start, r.whole = r.response.Open()
 	var kept []byte
 	switch {
@@ -185,13 +192,16 @@ func (r *relay) take(h *held, result *executors.Result, limit int) outcome {
 	case r.keeps:
 		kept = r.response.Keep(nil, limit, errStreaming).JSON
 	}
-	return func(c *change) error {
-		c.keepResult(kept)
-		if r.whole {
-			return c.Execute(c.now, r.response.Summary(), envelope.PayloadOf(r.start))
+	if !r.whole {
+		return func(c *change) error {
+			c.keepResult(kept)
+			return c.BeginStream(c.now, max(c.now, c.Deadline), r.response.Summary())
 		}
-		return c.BeginStream(c.now, r.response.Summary())
 	}
+	return outcome(func(c *change) error {
+		c.keepResult(kept)
+		return c.Execute(c.now, r.response.Summary(), envelope.PayloadOf(r.start))
+	}).then(plans.after(func() jsontext.Value { return r.response.Keep(r.start, limit, io.EOF).JSON }))
 }
 
 func (c *change) keepResult(kept []byte) {

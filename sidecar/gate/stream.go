@@ -9,6 +9,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/countersign-dev/countersign/envelope"
 )
 
@@ -47,8 +49,8 @@ func (g *Gate) newStream(caller context.Context, h *held, r *relay, timeout time
 	}
 	s.ctx, s.cut = context.WithCancelCause(context.Background())
 	s.unwatch = context.AfterFunc(caller, func() {
-		go s.cutAfter(s.linger, errCallerLeft)
 		g.missed(h)
+		s.cutAfter(s.linger, errCallerLeft)
 	})
 	// The rest of the drain's time is for recording how the stream ended.
 	grace := g.times.Drain * 3 / 4
@@ -83,7 +85,7 @@ func (s *Stream) Read(p []byte) (n int, err error) {
 		n = copy(p, r.start)
 		r.start = r.start[n:]
 	default:
-		n, err = r.response.Body.Read(p)
+		n, err = r.response.Gather(p)
 	}
 	s.hash.Write(p[:n])
 	s.length += n
@@ -99,7 +101,9 @@ func (s *Stream) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (s *Stream) wantsMore() bool { return s.relay.keeps && len(s.kept) <= s.gate.limits.Result }
+func (s *Stream) wantsMore() bool {
+	return (s.relay.keeps || s.relay.plans != nil) && len(s.kept) <= s.gate.limits.Result
+}
 
 // close first reads on for the stored copy, which is all that a caller who comes back can get.
 func (s *Stream) close() {
@@ -131,21 +135,16 @@ func (s *Stream) finish(end error) {
 		kept = s.relay.response.Keep(s.kept, g.limits.Result, end).JSON
 	}
 	body := envelope.Payload{Length: s.length, SHA256: hex.EncodeToString(s.hash.Sum(nil))}
+	check := s.relay.plans.after(func() jsontext.Value { return s.relay.response.Keep(s.kept, g.limits.Result, end).JSON })
 	note := func(c *change) error {
 		c.EndStream(c.now, body, flaw)
 		c.keepResult(kept)
 		if kept != nil {
 			c.batch.Announce(recordKey(c.id()))
 		}
-		return nil
+		return check(c)
 	}
-	c := g.begin(h)
-	_ = note(c)
-	_, err := c.commit(ctx)
-	if overtaken(err) {
-		_, err = g.update(ctx, h.id(), note)
-	}
-	if err != nil {
+	if err := g.amend(ctx, h, note); err != nil {
 		g.log.Error("the size and hash of a streamed answer are not recorded", "id", h.id(), "error", err)
 	}
 }

@@ -91,6 +91,7 @@ func (g *Gate) keepReviewing(ctx context.Context) {
 // sweep attends to actions as they fall due.
 func (g *Gate) sweep(ctx context.Context) {
 	var trimmed time.Time
+	var trouble spell
 	approved, stop := g.ledger.Watch(dueIndex)
 	defer stop()
 	every := sweepEvery
@@ -103,9 +104,27 @@ func (g *Gate) sweep(ctx context.Context) {
 			trimmed = g.clock()
 			err = g.trim(ctx)
 		}
-		if err != nil && ctx.Err() == nil {
-			g.log.Error("keeping deadlines", "error", err)
+		if ctx.Err() == nil {
+			trouble.note(g.log, g.clock(), err)
+		}
+		if err != nil {
 			pause(ctx, time.Second)
+		}
+	}
+}
+
+// A spell is a run of failed sweeps. It is logged when it begins, once a minute, and when it ends.
+type spell struct{ began, logged time.Time }
+
+func (s *spell) note(log *slog.Logger, now time.Time, err error) {
+	switch ongoing := !s.began.IsZero(); {
+	case err == nil && ongoing:
+		log.Info("the ledger is back", "after", now.Sub(s.began).Round(time.Second))
+		*s = spell{}
+	case err != nil && now.Sub(s.logged) >= time.Minute:
+		log.Error("the ledger cannot be used, so waiting actions stand still", "error", err)
+		if s.logged = now; !ongoing {
+			s.began = now
 		}
 	}
 }
@@ -116,6 +135,7 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 		return err
 	}
 	if err == nil && dueMember(h.Due(), h.id()) == member {
+		g.checkSoon(h)
 		// Every replica hears of an approval. If all tried at once, each would connect and fetch a credential.
 		if !g.shared || h.Proposal.Terms.Proposer == g.instance || g.now() >= h.TryAt.Add(headStart) {
 			g.runSoon(h)
@@ -131,7 +151,7 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 // trim drops from the lists the finished actions that are too old to be kept.
 func (g *Gate) trim(ctx context.Context) error {
 	batch, oldest := ledger.NewBatch(), timePrefix(g.clock().Add(-g.times.Keep))
-	indexes := []string{cardsIndex}
+	indexes := []string{cardsIndex, unresolvedIndex}
 	for _, state := range record.States() {
 		if state.Over() {
 			indexes = append(indexes, stateIndex(false, state), stateIndex(true, state))

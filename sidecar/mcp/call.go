@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -16,24 +15,23 @@ import (
 
 // call answers tools/call. What the model can act on is a result; only a tool
 // that is not offered is an error of the protocol.
-func (d *Door) call(x *exchange, e *endpoint, params *sdk.CallToolParamsRaw) (sdk.Result, error) {
+func (d *Door) call(x *exchange, e *endpoint, name string, arguments jsontext.Value) (*result, *jsonrpc.Error) {
 	ctx, cancel := context.WithTimeout(x.ctx, longestCall)
 	defer cancel()
-	arguments := jsontext.Value(params.Arguments)
 	if len(arguments) == 0 || arguments.Kind() == 'n' {
 		arguments = jsontext.Value("{}")
 	}
 	var answer *result
-	if params.Name == wire.WaitTool || params.Name == wire.WithdrawTool {
-		answer = d.followUp(ctx, x, params.Name, arguments)
+	if name == wire.WaitTool || name == wire.WithdrawTool {
+		answer = d.followUp(ctx, x, name, arguments)
 	} else {
-		t := e.catalog.Load().tools[params.Name]
+		t := e.catalog.Load().tools[name]
 		if t == nil {
-			t = d.current(ctx, e).tools[params.Name]
+			t = d.current(ctx, e).tools[name]
 		}
 		if t == nil {
 			return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf(
-				"NOT RUN: no tool %.128q is offered now; its server may be down, so list the tools again", params.Name)}
+				"NOT RUN: no tool %.128q is offered now; %s", name, e.catalog.Load().advise(name))}
 		}
 		answer = d.propose(ctx, x, t, arguments)
 	}
@@ -50,7 +48,7 @@ func (d *Door) propose(ctx context.Context, x *exchange, t *tool, arguments json
 	proposal := &wire.Proposal{TaskID: x.task, Target: t.target, Arguments: arguments, Run: record.OnApproval}
 	action, err := d.Gate.ProposeWithin(ctx, x.agent, proposal, d.wait, d.patience)
 	if err != nil {
-		return refusal(notAccepted, d.Gate.Problem(err))
+		return unaccepted(err, d.Gate.Problem(err))
 	}
 	x.carries(action)
 	return outcome(action, t.operation)
@@ -63,6 +61,9 @@ func (d *Door) followUp(ctx context.Context, x *exchange, tool string, arguments
 	}
 	if err := strictjson.Unmarshal(arguments, &given, ""); err != nil {
 		return refusal(noNews, wire.Invalid("%v", err))
+	}
+	if given.ID == "" {
+		return refusal(noNews, wire.Invalid("id is required: take it from the answer that said %s", notDoneYet))
 	}
 	if tool == wire.WithdrawTool {
 		return d.withdraw(ctx, x, given.ID)
@@ -78,7 +79,12 @@ func (d *Door) followUp(ctx context.Context, x *exchange, tool string, arguments
 func (d *Door) withdraw(ctx context.Context, x *exchange, id string) *result {
 	action, err := d.Gate.Withdraw(ctx, x.agent, id)
 	if err != nil {
-		return refusal(notWithdrawn, d.Gate.Problem(err))
+		problem := d.Gate.Problem(err)
+		answer := refusal(notWithdrawn, problem)
+		if problem.State.Consumed() {
+			answer.say("Call " + wire.WaitTool + " with that id to get the result.")
+		}
+		return answer
 	}
 	answer := outcome(action, documentOf(action).Operation)
 	answer.IsError = action.State != record.Withdrawn || action.MayHaveRun

@@ -1,7 +1,9 @@
 package mcp
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -9,6 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -20,6 +23,8 @@ const (
 	notRun       = "NOT RUN"
 	mayHaveRun   = "MAY HAVE RUN"
 	ran          = "RAN"
+	noEffect     = "RAN, BUT ITS EFFECT WAS NOT FOUND"
+	done         = "DONE"
 	notAccepted  = "NOT ACCEPTED"
 	notWithdrawn = "NOT WITHDRAWN"
 	noNews       = "NO NEWS OF THE ACTION"
@@ -57,7 +62,11 @@ func (r *result) about(id string, state record.State) *result {
 }
 
 func refusal(verdict string, p *wire.Problem) *result {
-	r := notice(verdict, "Countersign says: %s. %s", p.Detail, p.Next)
+	detail := p.Detail
+	if !strings.HasSuffix(detail, "?") {
+		detail += "."
+	}
+	r := notice(verdict, "Countersign says: %s %s", detail, p.Next)
 	r.Meta[ownMeta+"code"] = p.Code
 	if p.ID != "" {
 		r.about(p.ID, p.State)
@@ -65,29 +74,56 @@ func refusal(verdict string, p *wire.Problem) *result {
 	return r
 }
 
+// unaccepted answers a proposal that failed with err. An outage can come after the action was recorded.
+func unaccepted(err error, p *wire.Problem) *result {
+	if p.Code != wire.Unavailable && p.Code != wire.Internal || errors.Is(err, executors.ErrNotSent) {
+		return refusal(notAccepted, p)
+	}
+	r := refusal(noNews, p)
+	r.say("The call may have been recorded first, and then runs if a person approves it: report it neither as done nor as cancelled. " +
+		"The same call again, with the same arguments, finds it if it was.")
+	return r
+}
+
 // outcome tells the model where an action stands.
 func outcome(a *wire.Action, operation string) *result {
 	var r *result
 	switch {
+	case a.Effect == record.Contradicted:
+		// The target's answer claims a success, so it comes second, and is nothing for a program to act on.
+		r = notice(noEffect, "%s The target's own answer follows.", a.Next)
+		r.Content = append(r.Content, targetsAnswer(a.Result, operation).Content...)
 	case a.State == record.Executed:
 		r = targetsAnswer(a.Result, operation)
-		if a.Repeat != "" || a.MayHaveRun {
+		if a.Repeat != "" || a.MayHaveRun || a.Checking || a.Effect == record.EffectUnknown {
 			r.say("Countersign: " + a.Next)
 		}
+	case a.Effect == record.Confirmed:
+		r = notice(done, "%s There is no result to show.", a.Next)
 	case !a.State.Over():
 		r = notice(notDoneYet, "%s\nDo not call this tool again for it, and do not report it as done. Call the tool %s with {\"id\":%q} to get the result.", a.Next, wire.WaitTool, a.ID)
 		if a.State.Waiting() {
 			r.say("It runs once it is approved, even if you stop waiting. If it is no longer wanted, call " + wire.WithdrawTool + " with that id.")
 		}
-		for _, warning := range documentOf(a).Approval.Warnings {
+		approval := documentOf(a).Approval
+		for _, ask := range approval.Asks {
+			r.say("It needs approval because: " + ask.Reason)
+		}
+		for _, warning := range approval.Warnings {
 			r.say("Its approvers are warned: " + warning)
 		}
 	case a.State == record.Unknown, a.MayHaveRun:
-		r = notice(mayHaveRun, "Action %s is %s. %s", a.ID, a.State, a.Next)
+		r = notice(mayHaveRun, "%s (Action %s, state %s.)", a.Next, a.ID, a.State)
 	case a.State == record.Denied:
 		r = notice(denied, "%s", a.Next)
 	default:
-		r = notice(notRun, "Action %s is %s. %s", a.ID, a.State, a.Next)
+		r = notice(notRun, "%s (Action %s, state %s.)", a.Next, a.ID, a.State)
+	}
+	if a.Checking {
+		r.say(fmt.Sprintf("Call the tool %s with {\"id\":%q} to learn its effect.", wire.WaitTool, a.ID))
+	}
+	if a.Observation.Effect != "" {
+		r.Meta[ownMeta+"effect"] = a.Effect
 	}
 	if a.MayHaveRun {
 		r.Meta[ownMeta+"may_have_run"] = true
@@ -127,8 +163,20 @@ func readToolResult(stored jsontext.Value, r *result) error {
 		StructuredContent jsontext.Value   `json:"structuredContent"`
 		IsError           bool             `json:"isError"`
 		Meta              object           `json:"_meta"`
+		Truncated         jsontext.Value   `json:"truncated"`
 	}
 	err := json.Unmarshal(stored, &upstream)
+	if err == nil && slices.ContainsFunc(upstream.Content, isNoBlock) {
+		return errors.New("its content is malformed")
+	}
+	// A client throws away a success that lacks what the output schema promises, and the model would call again.
+	if upstream.Truncated.Kind() == 't' && upstream.StructuredContent == nil {
+		ending := "succeeded"
+		if upstream.IsError {
+			ending = "reported an error"
+		}
+		*r, upstream.IsError = *notice(ran, "The tool %s, but its answer cannot be shown in full.", ending), true
+	}
 	r.Content, r.StructuredContent, r.IsError = append(r.Content, upstream.Content...), upstream.StructuredContent, upstream.IsError
 	for key, value := range upstream.Meta {
 		if !strings.HasPrefix(key, ownMeta) && key != sdk.MetaKeyServerInfo {
@@ -136,6 +184,13 @@ func readToolResult(stored jsontext.Value, r *result) error {
 		}
 	}
 	return err
+}
+
+func isNoBlock(block jsontext.Value) bool {
+	var head struct {
+		Type string `json:"type"`
+	}
+	return json.Unmarshal(block, &head) != nil || head.Type == ""
 }
 
 // readExchange gives the result of an HTTP request or a command as the API has it.

@@ -8,7 +8,10 @@ import (
 
 // Next tells the agent, in one sentence, what to do now.
 func (r *Record) Next() string {
-	next := r.next()
+	next := r.nextAfterwards()
+	if next == "" {
+		next = r.next()
+	}
 	if r.Proposal.MayHaveRun {
 		next = "The ledger was restored, so this action may have run before: check the target first. " + next
 	}
@@ -44,12 +47,14 @@ func (r *Record) next() string {
 	case Stale:
 		return fmt.Sprintf("It can no longer run as proposed%s: propose it again if it is still wanted.", r.because())
 	default:
-		return fmt.Sprintf("It was not sent%s: propose it again if it is still wanted.", r.because())
+		return fmt.Sprintf("It was not sent%s: propose it again if the cause may pass, or else tell your user.", r.because())
 	}
 }
 
 // Standing tells a person, in one sentence, where the action stands.
-func (r *Record) Standing(tally approvers.Tally) string {
+func (r *Record) Standing(tally approvers.Tally) string { return r.standing(tally) + r.afterwards() }
+
+func (r *Record) standing(tally approvers.Tally) string {
 	notRun := "Not run."
 	if r.Proposal.MayHaveRun {
 		notRun = "It may have run before the ledger was restored."
