@@ -56,22 +56,33 @@ func (s *Source) Actions() iter.Seq2[*Action, error] {
 	}
 }
 
-// records yields the lines of records, less those that an archive file repeats.
+// records yields the lines of records, less those that an archive file repeats or leaves unsealed.
 func (s *Source) records() iter.Seq2[placed, error] {
 	return func(yield func(placed, error) bool) {
 		var origin string
-		var next int64
+		var last Cursor
+		var waiting []placed
 		for line, err := range s.lines() {
 			switch {
 			case err != nil:
 				yield(line, err)
-			case line.Start != nil && line.Start.Origin != origin:
-				origin, next = line.Start.Origin, 0
-			case line.sealed() == nil, s.folder && line.Index < next:
-			case !yield(line, nil):
-				return
-			default:
-				next = line.Index + 1
+			case line.Start != nil:
+				origin, waiting = line.Start.Origin, nil
+			case line.sealed() != nil && s.folder:
+				waiting = append(waiting, line)
+			case line.sealed() != nil:
+				if !yield(line, nil) {
+					return
+				}
+			case line.Checkpoint != "":
+				for _, l := range waiting {
+					if at := cursorAt(origin, l.Index); at > last {
+						if last = at; !yield(l, nil) {
+							return
+						}
+					}
+				}
+				waiting = waiting[:0]
 			}
 		}
 	}

@@ -120,7 +120,8 @@ func (a *Archiver) page(waiting []*seal) (page []*seal, records int) {
 func (a *Archiver) write(ctx context.Context, page []*seal) (err error) {
 	var text []byte
 	first, hour := page[0].checkpoint, time.Now().UTC().Format("2006-01-02T15")
-	if from := cursorAt(first.origin, first.since); from != a.written || hour != a.hour {
+	_, moved := os.Stat(a.file)
+	if from := cursorAt(first.origin, first.since); from != a.written || hour != a.hour || moved != nil {
 		if !from.Valid() {
 			return fmt.Errorf("the seal at %.50q is damaged", from)
 		}

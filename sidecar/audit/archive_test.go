@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/countersign-dev/countersign/internal/durable"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
@@ -82,6 +83,46 @@ func TestAnArchiveSurvivesACrashAndShowsAMissingFile(t *testing.T) {
 	}
 	w.check(os.Remove(repeating))
 	w.damaged(w.verify(must(Open(a.Dir))), "records 5 to 6")
+}
+
+func TestRecordsThatWereAddedToAnArchiveFile(t *testing.T) {
+	w := newWorld(t)
+	a := w.archiver()
+	w.seal(1)
+	w.archive(a)
+	first := a.file
+	a.hour = "the one before"
+	w.seal(1)
+	w.archive(a)
+	forge := func(from, to int64) {
+		for index := from; index < to; index++ {
+			w.check(durable.Append(first, recordLine(index, []byte(`{"v":1,"id":"forged","kind":"decision","action":{}}`)).AppendTo(nil)))
+		}
+	}
+	forge(3, 4)
+	w.damaged(w.verify(must(Open(a.Dir))), "added or edited")
+	forge(4, 6)
+	w.intact(must(Open(a.Dir)), 5, "no file repeats them")
+
+	var ids []string
+	for action, err := range must(Open(a.Dir)).Actions() {
+		w.check(err)
+		ids = append(ids, action.Decision.ID)
+	}
+	if !slices.Equal(ids, []string{idOf(0), idOf(1)}) {
+		t.Errorf("the actions are %q", ids)
+	}
+}
+
+func TestAnArchiveFileThatWasMovedAwayIsNotContinued(t *testing.T) {
+	w := newWorld(t)
+	a := w.archiver()
+	w.seal(1)
+	w.archive(a)
+	w.check(os.Remove(a.file))
+	w.seal(1)
+	w.archive(a)
+	w.intact(must(Open(a.Dir)), 2)
 }
 
 func TestAnInterruptedExportResumesExactlyOnce(t *testing.T) {

@@ -50,13 +50,17 @@ type Start struct {
 
 func recordLine(index int64, sealed []byte) *Line {
 	l := &Line{Index: index, Hash: tlog.RecordHash(sealed)}
-	if bytes.HasPrefix(sealed, []byte("{")) && bytes.HasSuffix(sealed, []byte("}")) &&
-		bytes.IndexByte(sealed, '\n') < 0 && jsontext.Value(sealed).IsValid() {
+	if standsInLine(sealed) {
 		l.Record = sealed
 	} else {
 		l.Raw = append([]byte{}, sealed...)
 	}
 	return l
+}
+
+func standsInLine(sealed []byte) bool {
+	return bytes.HasPrefix(sealed, []byte("{")) && bytes.HasSuffix(sealed, []byte("}")) &&
+		bytes.IndexByte(sealed, '\n') < 0 && jsontext.Value(sealed).IsValid()
 }
 
 // sealed returns the bytes that Hash covers, or nil if the line is not a record's.
@@ -119,6 +123,10 @@ func parseLine(text []byte) (*Line, error) {
 	// Otherwise a line could carry text that nothing vouches for.
 	if own := l.AppendTo(make([]byte, 0, len(text)+1)); !bytes.Equal(own[:len(own)-1], text) {
 		return nil, errors.New("this line is not spelled as it was written: it was edited, or rewritten by a JSON tool")
+	}
+	// Its hash would still fit, and whatever reads records would pass it by.
+	if standsInLine(l.Raw) {
+		return nil, errors.New("this record was hidden by rewriting it as raw bytes")
 	}
 	return l, nil
 }

@@ -154,8 +154,10 @@ func (v *verifier) proved(l *Line) error {
 		return v.at.finding("this record is not about action %s", v.Receipt)
 	case v.policy != "" && v.policy != about.Action.PolicyID:
 		return v.at.finding("the policy on the line before is not the one that made this decision")
+	case cursorAt(c.origin, l.Index) <= v.claimed:
+		return v.at.finding("this claim was not sealed after the one before it: it was repeated or moved")
 	default:
-		v.policy = ""
+		v.policy, v.claimed = "", cursorAt(c.origin, l.Index)
 	}
 	v.Records, v.SealedAt, v.found = v.Records+1, max(v.SealedAt, c.at), v.found || v.wanted != nil && v.wanted.text() == c.text()
 	return nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/mod/sumdb/tlog"
@@ -52,6 +53,8 @@ type verifier struct {
 	found  bool
 	// policy is the one on a receipt's last line, which the next must name.
 	policy string
+	// claimed is the place in the log of a receipt's last claim.
+	claimed Cursor
 
 	at   Place
 	from Cursor
@@ -62,6 +65,14 @@ type verifier struct {
 	first   []byte
 	// furthest is the latest checkpoint so far. An archive file may repeat what is before it.
 	furthest *checkpoint
+	// tails wait for a later file to repeat them.
+	tails []tail
+}
+
+// A tail is the records after an archive file's last checkpoint, and the tree that they lead to.
+type tail struct {
+	Place
+	*tree
 }
 
 // Verify reads a whole source, or up to its first damage. An error means that it could not be read.
@@ -121,6 +132,9 @@ func (v *verifier) start(t *tree) error {
 		return v.pending.finding("no checkpoint covers the lines from here to line %d: it was removed, or they were inserted", v.at.Line)
 	} else if v.pending != nil {
 		v.unknown("The lines from %s to that file's end are not sealed, as after a crash, and were not counted.", v.pending)
+		if v.tree.Size > v.sealed && (v.furthest == nil || v.tree.cursor() > v.furthest.cursor()) {
+			v.tails = append(v.tails, tail{*v.pending, v.tree})
+		}
 	}
 	switch last := v.furthest; {
 	case !t.wellFormed():
@@ -169,7 +183,21 @@ func (v *verifier) record(l *Line) error {
 		v.first = l.sealed()
 	}
 	v.tree.add(l.Hash, nil)
-	return v.sameTree()
+	return cmp.Or(v.sameTree(), v.sameTails())
+}
+
+// sameTails tells what a crash left, which a later file repeats exactly, from what was added.
+func (v *verifier) sameTails() error {
+	for i, t := range slices.Backward(v.tails) {
+		if t.Size != v.tree.Size || t.Origin != v.tree.Origin {
+			continue
+		}
+		if t.root() != v.tree.root() {
+			return t.finding("the lines from here to this file's end are not sealed, and differ from those up to %s: they were added or edited", v.at)
+		}
+		v.tails = slices.Delete(v.tails, i, i+1)
+	}
+	return nil
 }
 
 func (v *verifier) content(l *Line) error {
@@ -274,6 +302,9 @@ func (v *verifier) end(signed string) error {
 }
 
 func (v *verifier) finish() error {
+	for _, t := range v.tails {
+		v.Breaks = append(v.Breaks, t.finding("the records from here to this file's end are not sealed, and no file repeats them: they were added, or the ledger lost them"))
+	}
 	switch {
 	case v.pending != nil:
 		return v.pending.finding("no checkpoint covers the lines from here on: the file was cut off, or they were added")

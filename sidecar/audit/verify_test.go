@@ -116,6 +116,18 @@ func TestTheSignedEndGivesAwayARemovedFirstLog(t *testing.T) {
 	w.damaged(w.verify(text(strings.Join(lines[second:], ""))), "its beginning was cut off")
 }
 
+func TestARecordCannotBeHiddenAsRawBytes(t *testing.T) {
+	w, lines := twoLogs(t)
+	l := must(parseLine([]byte(strings.TrimSpace(lines[3]))))
+	l.Raw, l.Record = l.Record, nil
+	lines[3] = string(l.AppendTo(nil))
+	w.damaged(w.verify(text(strings.Join(lines, ""))), "hidden")
+
+	w.commit(func(b *ledger.Batch) { b.Append([]byte("{\n}")) })
+	w.seal(0)
+	w.intact(text(w.export()), 23)
+}
+
 func TestAFileThatWasSavedAgain(t *testing.T) {
 	w, lines := twoLogs(t)
 	whole := strings.Join(lines, "")
@@ -163,6 +175,9 @@ func TestAReceiptProvesOneActionAndShowsNoOther(t *testing.T) {
 		w.damaged(w.verify(text(strings.Replace(receipt, idOf(n), "another", 1))), "not about action")
 		forged := refit(slices.Collect(strings.Lines(strings.Replace(receipt, "executed", "denied", 1))), func(int, *Line) {})
 		w.damaged(w.verify(text(strings.Join(forged, ""))), "the proof does not lead")
+		l := slices.Collect(strings.Lines(receipt))
+		w.damaged(w.verify(text(receipt+l[3])), "repeated or moved")
+		w.damaged(w.verify(text(l[0]+l[3]+l[1]+l[2])), "repeated or moved")
 	}
 }
 
