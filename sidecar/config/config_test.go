@@ -139,8 +139,9 @@ func TestEmptySectionsAreAbsent(t *testing.T) {
 	dir := must(os.Getwd())
 	limits, times := config.Defaults()
 	equal(t, "config", *c, config.Config{
-		Name:   "test",
-		Listen: config.Address{Network: "tcp", Addr: "127.0.0.1:8470"}, Admin: config.Address{Network: "tcp", Addr: "127.0.0.1:8471"},
+		Name:    "test",
+		Console: config.Console{Session: 12 * time.Hour},
+		Listen:  config.Address{Network: "tcp", Addr: "127.0.0.1:8470"}, Admin: config.Address{Network: "tcp", Addr: "127.0.0.1:8471"},
 		Data: filepath.Join(dir, "data"), Policy: filepath.Join(dir, "policy"),
 		Agents: map[string]config.Agent{}, People: c.People, Targets: map[string]executors.TargetConfig{},
 		Groups: map[string]config.Group{"default": {Members: []string{"dana"}}},
@@ -208,7 +209,7 @@ func TestATokenShowsOnlyItsReference(t *testing.T) {
 	}
 	slog.New(slog.NewTextHandler(&out, nil)).Info("", "token", dana.Token, "person", dana)
 	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "token", dana.Token, "person", dana)
-	equal(t, "JSON", string(must(json.Marshal(dana))), `{"Token":"file:dana.token","Slack":""}`)
+	equal(t, "JSON", string(must(json.Marshal(dana.Token))), `"file:dana.token"`)
 	if strings.Contains(out.String(), secret) {
 		t.Errorf("the token is in %s", &out)
 	}
@@ -224,10 +225,11 @@ people: {dana: {token: file:/absent/token}}
 groups: {default: {members: [dana]}}
 targets: {a: {http: {url: "https://a.test", ca: /absent/ca.pem}}}`)
 	equal(t, "contacts", must(config.Peek("c.yaml")), &config.Contacts{
-		Listen: config.Address{Network: "unix", Addr: "/run/agents.sock"},
-		Admin:  config.Address{Network: "tcp", Addr: "127.0.0.1:8471"},
-		Agents: map[string]secretref.Ref{"bot": ref("env:UNSET")},
-		People: map[string]secretref.Ref{"dana": ref("file:/absent/token")},
+		Console: "http://127.0.0.1:8471/console/",
+		Listen:  config.Address{Network: "unix", Addr: "/run/agents.sock"},
+		Admin:   config.Address{Network: "tcp", Addr: "127.0.0.1:8471"},
+		Agents:  map[string]secretref.Ref{"bot": ref("env:UNSET")},
+		People:  map[string]secretref.Ref{"dana": ref("file:/absent/token")},
 	})
 
 	write(t, "c.yaml", minimal+"amdin: 127.0.0.1:1")

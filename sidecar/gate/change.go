@@ -133,7 +133,8 @@ func (c *change) notify() {
 		if learnt {
 			c.batch.Announce(recordKey(c.id()))
 		}
-		if learnt && c.Effect() == record.Contradicted {
+		// An action that waited has a card, even if someone has taken its signature off.
+		if learnt && c.Effect() == record.Contradicted || c.before.State.Waiting() {
 			c.queueCard()
 		}
 		if g.shared && c.Proposal.Writes && c.before.State == record.Running && c.State != record.Running {
