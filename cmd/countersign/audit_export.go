@@ -37,6 +37,9 @@ func (c *auditExportCmd) Run(ctx context.Context, u *ui) (err error) {
 			return misuse("name a new file, or an export to continue", "%v", err)
 		}
 		defer func() { err = errors.Join(err, out.Sync(), out.Close()) }()
+		if c.Payloads && export.From != "" {
+			u.note("Records that the file already has get no payloads now; a new file would have them.")
+		}
 	} else if isTerminal(out) {
 		return misuse("give --output FILE, or a pipe", "an export holds agents' text exactly as it came, which is not safe on a terminal")
 	}
@@ -46,7 +49,7 @@ func (c *auditExportCmd) Run(ctx context.Context, u *ui) (err error) {
 	if export.Late {
 		u.note("warning: earlier records have left the ledger, and are in the archive.")
 	}
-	if export.After != "" {
+	if export.After != "" && (err == nil || c.Follow || export.Records > 0) {
 		u.note("Exported %d records; cursor %s.", export.Records, export.After)
 	}
 	switch {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/internal/durable"
@@ -22,6 +23,7 @@ type auditReceiptCmd struct {
 
 func (c *auditReceiptCmd) Run(ctx context.Context, u *ui) error {
 	const older = "older records are in the archive: give its folder with --from"
+	c.ID = strings.ToUpper(c.ID)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	source, err := c.source(ctx, u)

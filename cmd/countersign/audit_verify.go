@@ -93,7 +93,10 @@ func describeReport(r *audit.Report) string {
 	switch {
 	case r.Damage != nil:
 		say("DAMAGED at %v", r.Damage)
-		say("The %d records before it are as they were sealed. Nothing after it was checked.", r.Records)
+		if r.Records > 0 {
+			say("The %d records under the checkpoints before it are as they were sealed.", r.Records)
+		}
+		say("Nothing after it was checked.")
 	case r.Receipt != "":
 		say("The receipt of action %s has %d records, each as it was sealed by %s.", r.Receipt, r.Records, r.SealedAt)
 	default:

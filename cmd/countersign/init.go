@@ -107,7 +107,7 @@ func (d *initialised) text() string {
 		}
 	}
 	if d.Console != "" {
-		fmt.Fprintf(&out, "\nOr approve it at %s, signing in with the token in %s.\n", d.Console, approvers.VisibleLine(d.PersonToken))
+		fmt.Fprintf(&out, "\nPeople can also approve at %s, signing in with the token in %s.\n", d.Console, approvers.VisibleLine(d.PersonToken))
 	}
 	return out.String()
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,7 +15,7 @@ import (
 type scopeFlags struct {
 	Agent      string `placeholder:"NAME" help:"This agent."`
 	Target     string `placeholder:"NAME" help:"This target."`
-	All        bool   `help:"Every agent and target."`
+	All        bool   `help:"Everything. To resume, it ends only a pause made with --all."`
 	Deployment string `placeholder:"NAME" help:"Only in this deployment; by default in all that the instance serves."`
 	Reason     string `placeholder:"TEXT" help:"Why, for the agent and the record."`
 	personFlags
@@ -31,34 +32,42 @@ func (*pauseCmd) Help() string {
 }
 
 func (c *pauseCmd) Run(ctx context.Context, u *ui) error {
-	return c.change(ctx, u, (*client.Person).Pause)
+	return c.change(ctx, u, (*client.Person).Pause, "")
 }
 
 func (c *resumeCmd) Run(ctx context.Context, u *ui) error {
-	return c.change(ctx, u, (*client.Person).Resume)
+	return c.change(ctx, u, (*client.Person).Resume, approvers.VisibleLine("Resumed "+c.scope().Scope()+".")+"\n")
 }
 
 func (c *pausesCmd) Run(ctx context.Context, u *ui) error {
-	return printPauses(ctx, u, c.personFlags, (*client.Person).Pauses)
+	return printPauses(ctx, u, c.personFlags, (*client.Person).Pauses, "")
 }
 
-func (f scopeFlags) change(ctx context.Context, u *ui, call func(*client.Person, context.Context, wire.Pause) (*wire.Pauses, error)) error {
+func (f scopeFlags) scope() wire.Pause {
+	return wire.Pause{Agent: f.Agent, Target: f.Target, Deployment: f.Deployment, Reason: f.Reason}
+}
+
+func (f scopeFlags) change(ctx context.Context, u *ui, call func(*client.Person, context.Context, wire.Pause) (*wire.Pauses, error), done string) error {
 	// An unset shell variable must not widen a pause, or a resume, to everything.
 	if f.All == (f.Agent != "" || f.Target != "") {
-		return misuse("give --agent NAME, --target NAME or both, or else --all", "say what it is for")
+		return misuse("give --agent NAME, --target NAME or both, or else --all", "say which agent or target is meant")
 	}
 	if err := requireText(f.Reason); err != nil {
 		return err
 	}
 	return printPauses(ctx, u, f.personFlags, func(p *client.Person, ctx context.Context) (*wire.Pauses, error) {
-		return call(p, ctx, wire.Pause{Agent: f.Agent, Target: f.Target, Deployment: f.Deployment, Reason: f.Reason})
-	})
+		return call(p, ctx, f.scope())
+	}, done)
 }
 
-func printPauses(ctx context.Context, u *ui, reach personFlags, call func(*client.Person, context.Context) (*wire.Pauses, error)) error {
+// printPauses lists what is in force after call, below the text done.
+func printPauses(ctx context.Context, u *ui, reach personFlags, call func(*client.Person, context.Context) (*wire.Pauses, error), done string) error {
 	p, err := reach.connect()
-	if err != nil {
+	if _, explained := errors.AsType[*failure](err); explained {
 		return err
+	} else if err != nil {
+		// In an incident the config may well be half edited.
+		return fail(exitError, codeError, "use the console, or give --url and --token-file, which need no config", "the sidecar was not asked, so nothing changed: %v", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
@@ -68,7 +77,7 @@ func printPauses(ctx context.Context, u *ui, reach personFlags, call func(*clien
 	}
 	var text strings.Builder
 	for _, pause := range inForce.Pauses {
-		line := fmt.Sprintf("Paused in %s: %s, by %s since %s", pause.Deployment, pause.Scope(), pause.By, pause.At.Time().Local().Format(time.DateTime))
+		line := fmt.Sprintf("Paused in %s: %s, by %s since %s", pause.Deployment, pause.Scope(), pause.By, pause.At.Time().Local().Format(time.DateTime+" MST"))
 		if pause.Reason != "" {
 			line += " (" + pause.Reason + ")"
 		}
@@ -77,5 +86,5 @@ func printPauses(ctx context.Context, u *ui, reach personFlags, call func(*clien
 	if text.Len() == 0 {
 		text.WriteString("Nothing is paused.\n")
 	}
-	return u.print(inForce, text.String())
+	return u.print(inForce, done+text.String())
 }

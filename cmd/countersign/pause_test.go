@@ -13,7 +13,10 @@ func TestPauseAndResume(t *testing.T) {
 	contains(t, s.run(exitOK, "approve", id).stdout, "dana has paused")
 
 	contains(t, s.run(exitRefused, "resume", "--all").stderr, "there is no pause of everything")
-	contains(t, s.run(exitOK, "resume", "--target", "payments").stdout, "Nothing is paused")
+	contains(t, s.run(exitOK, "resume", "--target", "payments").stdout, "Resumed target payments.", "Nothing is paused")
 	s.run(exitOK, "wait", id)
 	s.received(largeRefund)
+
+	s.write("half.yaml", "bogus: 1\n")
+	contains(t, s.run(exitError, "pause", "--all", "--config", "half.yaml").stderr, "nothing changed", "bogus", "--token-file")
 }

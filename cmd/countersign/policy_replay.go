@@ -69,7 +69,7 @@ func replayText(r *replay.Report) string {
 		}
 		addSample(&out, fmt.Sprintf("%s, %s: %d on %s, was %s, now %s", heading, change.Kind, change.Count, change.Target, change.Was, change.Now), change.Sample)
 	}
-	addSample(&out, fmt.Sprintf("Not decided: %d need a payload that these records do not hold", r.NeedPayload.Count), r.NeedPayload)
+	addSample(&out, fmt.Sprintf("Not decided: %d need a payload that these records do not hold; export to a new file with --payloads", r.NeedPayload.Count), r.NeedPayload)
 	addSample(&out, fmt.Sprintf("Not decided: %d cannot be read", r.Unreadable.Count), r.Unreadable)
 	if len(r.Cards) > 0 {
 		out.add("%8s %8s %8s  rule", "cards", "approved", "denied")
@@ -84,6 +84,11 @@ func replayText(r *replay.Report) string {
 	}
 	out.add("Of %d actions: %d loosened, %d tightened, %d unchanged, %d not decided.",
 		r.Actions, r.Loosened, r.Tightened, r.Unchanged, r.NeedPayload.Count+r.Unreadable.Count)
+	if r.Actions == 0 {
+		out.add("With no recorded action, nothing is known about this policy.")
+	} else {
+		out.add("Budgets, pins and read-backs were not compared.")
+	}
 	return out.String()
 }
 

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/countersign-dev/countersign/internal/testtools"
@@ -50,10 +51,13 @@ func TestPolicyReplaysWhatTheSidecarRecorded(t *testing.T) {
 	s.run(exitDenied, "propose", "payments", "DELETE", "/v1/charges/ch_1")
 	s.hold(`{"amount":1,"Amount":9999999}`)
 	held := s.hold(largeRefund)
-	contains(t, s.run(exitOK, "policy", "replay", "policy").stdout, "Of 4 actions: 0 loosened, 0 tightened, 4 unchanged", "policy.rego:")
+	contains(t, s.run(exitOK, "policy", "replay", "policy").stdout, "Of 4 actions: 0 loosened, 0 tightened, 4 unchanged", "policy.rego:", "Budgets, pins and read-backs were not compared")
 	s.run(exitOK, "audit", "export", "-o", "bare.jsonl")
 	s.run(exitOK, "audit", "export", "--payloads", "-o", "whole.jsonl")
+	contains(t, s.run(exitOK, "audit", "export", "--payloads", "-o", "bare.jsonl").stderr, "get no payloads")
+	contains(t, s.run(exitOK, "audit", "receipt", strings.ToLower(held.ID)).stdout, held.ID)
 	s.stop()
+	lacks(t, s.run(exitError, "audit", "export", "-o", "bare.jsonl").stderr, "Exported")
 	equal(t, decode[replay.Report](t, s.run(exitUndecided, "policy", "replay", "policy", "--from", "bare.jsonl", "--json").stdout).NeedPayload.Count, 3)
 	contains(t, s.run(exitError, "policy", "explain", held.ID, "--from", "bare.jsonl").stderr, "payload")
 

@@ -113,9 +113,15 @@ func appendMember[T string | *Start | tlog.RecordProof](b []byte, name string, v
 }
 
 func parseLine(text []byte) (*Line, error) {
+	if len(text) == 0 {
+		return nil, errors.New("this line is blank, and none was written so")
+	}
 	l := new(Line)
 	if err := json.Unmarshal(text, l); err != nil {
 		return nil, fmt.Errorf("this is not a line of an audit log: %w", err)
+	}
+	if l.Format == 0 {
+		return nil, errors.New("this is not a line of an audit log")
 	}
 	if l.Format != Format {
 		return nil, fmt.Errorf("this line has format %d, and this release reads format %d", l.Format, Format)

@@ -72,7 +72,7 @@ func (n *Notary) sign(text string) (string, error) {
 func (n *Notary) open(signed string) (string, error) {
 	opened, err := note.Open([]byte(signed), n.trusted)
 	if unknown, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
-		return "", fmt.Errorf("it is signed by a key that is not among those given (key hash %08x)", unknown.Note.UnverifiedSigs[0].Hash)
+		return "", fmt.Errorf("it is signed by a key that is not among those given (key hash %08x); if the key was rotated, give the other too", unknown.Note.UnverifiedSigs[0].Hash)
 	}
 	if err != nil {
 		return "", errors.New("its signature does not match")

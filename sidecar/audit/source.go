@@ -136,6 +136,9 @@ func (s *Source) scan(p part, mayBeTorn bool, yield func(placed, error) bool) er
 			if bytes.HasPrefix(text, []byte("\xFF\xFE")) || bytes.HasPrefix(text, []byte("\xFE\xFF")) {
 				return at.finding("the file was saved again as UTF-16; convert it back to UTF-8")
 			}
+			if bytes.HasPrefix(text, []byte("\x1F\x8B")) {
+				return at.finding(`the file is compressed; pipe it through zcat, and name it "-"`)
+			}
 			text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 		}
 		line, err := parseLine(text)

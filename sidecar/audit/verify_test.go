@@ -134,6 +134,9 @@ func TestAFileThatWasSavedAgain(t *testing.T) {
 	w.intact(text("\uFEFF"+strings.ReplaceAll(whole, "\n", "\r\n")), 22)
 	w.intact(text(strings.TrimSpace(whole)), 22)
 	w.damaged(w.verify(text("\xFF\xFE{\x00")), "UTF-16")
+	w.damaged(w.verify(text("\x1F\x8B\x08")), "zcat")
+	w.damaged(w.verify(text(whole+"\n")), "blank")
+	w.damaged(w.verify(text(`{"keys":[]}`+"\n")), "not a line of an audit log")
 	w.damaged(w.verify(text(strings.ReplaceAll(whole, `"v":1,`, `"v": 1, `))), "JSON tool")
 }
 

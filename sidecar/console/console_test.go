@@ -11,6 +11,8 @@ import (
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/sidecar/config"
+	"github.com/countersign-dev/countersign/sidecar/record"
+	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
 func TestACookieHoldsOnlyAsItWasSigned(t *testing.T) {
@@ -61,6 +63,16 @@ func TestASignInLeadsOnlyIntoTheConsole(t *testing.T) {
 	}
 	if next := "/console/search?q=a+b"; localPage(next) != next {
 		t.Errorf("%q leads to %q", next, localPage(next))
+	}
+}
+
+func TestAListSaysThatAnEffectWasContradicted(t *testing.T) {
+	for effect, want := range map[record.Effect]string{record.Confirmed: ">executed<", record.Contradicted: ">executed, effect contradicted<"} {
+		var out strings.Builder
+		view := &listView{Actions: []wire.Listed{{Action: wire.Action{State: record.Executed, Effect: effect}}}}
+		if err := templates.ExecuteTemplate(&out, "actions", &page{Body: view}); err != nil || !strings.Contains(out.String(), want) {
+			t.Errorf("%s: %v in %s", effect, err, out.String())
+		}
 	}
 }
 
