@@ -17,7 +17,7 @@ build:
 test:
 	@mkdir -p "$(TOOLS)" && rm -f "$(SKIPPED)"
 	go run ./internal/testtools/install
-	@COUNTERSIGN_SKIPPED_TESTS="$(SKIPPED)" go test -count=1 $(TESTFLAGS) ./...; status=$$?; \
+	@COUNTERSIGN_SKIPPED_TESTS="$(SKIPPED)" go test -count=1 -timeout 20m $(TESTFLAGS) ./...; status=$$?; \
 	if [ -s "$(SKIPPED)" ]; then echo; echo "Skipped for want of a program:"; sort "$(SKIPPED)"; fi; \
 	exit $$status
 

@@ -58,9 +58,10 @@ func newWorld(t *testing.T) *world {
 	return buildWorld(t)
 }
 
-func buildWorld(t testing.TB) *world {
+func buildWorld(t testing.TB) *world { return worldAt(t, t.TempDir(), time.Now()) }
+
+func worldAt(t testing.TB, dir string, start time.Time) *world {
 	w := &world{t: t, surroundings: &surroundings{}}
-	start := time.Now()
 	now := func() time.Time { return start.Add(time.Duration(w.passed.Load())) }
 	log := slog.New(slog.DiscardHandler)
 
@@ -74,7 +75,7 @@ func buildWorld(t testing.TB) *world {
 		fmt.Fprint(rw, "call ", call)
 	}))
 	t.Cleanup(target.Close)
-	store := must(ledger.OpenEmbedded(t.TempDir(), now, log))
+	store := must(ledger.OpenEmbedded(dir, now, log))
 	t.Cleanup(func() { _ = store.Close() })
 	w.ledger = &faultyLedger{Ledger: store}
 
