@@ -125,6 +125,18 @@ func whyMissing(result jsontext.Value, pointer string) string {
 	return ""
 }
 
+// Beside reports whether a successful answer is not the JSON that is expected,
+// as a maintenance page would be. It then says nothing about the effect.
+func Beside(result jsontext.Value, expect map[string]jsontext.Value) bool {
+	members := membersOf(result)
+	if members["json"] != nil || members["status"].Kind() != '0' || members["status"][0] != '2' {
+		return false
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Keys(expect)), func(pointer string) bool {
+		return jsontext.Pointer("/json").Contains(jsontext.Pointer(pointer))
+	})
+}
+
 func brief(text string) string {
 	const longest = 120
 	if short := fmt.Sprintf("%.*s", longest, text); len(short) < len(text) {

@@ -33,10 +33,10 @@ allow contains "small" if [input.arguments.method, input.arguments.path] == ["PO
 
 // A resource is a number that a POST raises, unless onWrite takes over.
 type resource struct {
-	n, writes atomic.Int64
-	down      atomic.Bool
-	condition atomic.Value
-	onWrite   func()
+	n, writes         atomic.Int64
+	down, maintenance atomic.Bool
+	condition         atomic.Value
+	onWrite           func()
 }
 
 func (w *world) resource(policy string, onWrite func()) *resource {
@@ -52,6 +52,8 @@ func (w *world) resource(policy string, onWrite func()) *resource {
 			} else {
 				r.onWrite()
 			}
+		case r.maintenance.Load():
+			fmt.Fprint(rw, "<h1>Back soon</h1>")
 		case r.down.Load():
 			rw.WriteHeader(http.StatusBadGateway)
 		default:
@@ -150,6 +152,7 @@ func TestReadBack(t *testing.T) {
 		"it works":                   {func(r *resource) { r.n.Add(1) }, record.Executed, record.Confirmed, false},
 		"200 and nothing":            {func(*resource) {}, record.Executed, record.Contradicted, false},
 		"the read fails":             {func(r *resource) { r.down.Store(true) }, record.Executed, record.EffectUnknown, true},
+		"the read gets a page":       {func(r *resource) { r.maintenance.Store(true) }, record.Executed, record.EffectUnknown, true},
 		"it works without an answer": {func(r *resource) { r.n.Add(1); lose() }, record.Unknown, record.Confirmed, false},
 		"no answer and nothing":      {func(*resource) { lose() }, record.Unknown, record.EffectUnknown, true},
 	} {

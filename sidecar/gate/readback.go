@@ -100,6 +100,8 @@ func (g *Gate) observe(ctx context.Context, h *held) (found record.Observation, 
 		return record.Observation{Effect: record.EffectUnknown, Detail: err.Error(), Read: seen.id}, refused, nil
 	case err != nil:
 		return found, false, err
+	case effect.Beside(seen.view, h.Check.Expect):
+		return record.Observation{Effect: record.EffectUnknown, Detail: "the read's answer is not JSON", Read: seen.id}, false, nil
 	}
 	if unmet := effect.Unmet(seen.view, h.Check.Expect); len(unmet) > 0 {
 		return record.Observation{Effect: record.Contradicted, Detail: strings.Join(unmet, "; "), Read: seen.id}, false, nil
