@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,8 +20,33 @@ import (
 
 // The requests made here are only for showing to policy.
 
-// Rehearse is [Boundary.Prepare] with no boundary: it reads no secret and contacts nothing.
-func Rehearse(o Options, name string, arguments jsontext.Value) (*Request, error) {
+// A Rehearser is [Boundary.Prepare] with no boundary: it reads no secret and contacts nothing.
+type Rehearser struct {
+	Options Options
+
+	mu      sync.Mutex
+	targets map[string]*target
+}
+
+// Prepare fails as [Boundary.Prepare] does, or if the target is wrongly configured.
+func (r *Rehearser) Prepare(name string, arguments jsontext.Value) (*Request, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := r.targets[name]
+	if t == nil {
+		var err error
+		if t, err = idleTarget(r.Options, name); err != nil {
+			return nil, err
+		}
+		if r.targets == nil {
+			r.targets = map[string]*target{}
+		}
+		r.targets[name] = t
+	}
+	return t.request(t.executor.Prepare(arguments))
+}
+
+func idleTarget(o Options, name string) (*target, error) {
 	b := &Boundary{targets: map[string]*target{}}
 	for known := range o.Targets {
 		b.targets[known] = nil
@@ -44,8 +70,8 @@ func Rehearse(o Options, name string, arguments jsontext.Value) (*Request, error
 	if err != nil {
 		return nil, fmt.Errorf("target %q: %w", name, err)
 	}
-	defer t.executor.Close()
-	return t.request(t.executor.Prepare(arguments))
+	t.executor.Close()
+	return t, nil
 }
 
 // Recorded rebuilds the request of an action, for its target as it was then.
@@ -71,8 +97,7 @@ func Recorded(a *envelope.Action, payload []byte, limits Limits) (r *Request, wh
 	var content content
 	switch a.Operation {
 	case httpreq.Operation:
-		accepted, _, _ := httpreq.Accept(strings.Fields(a.Target.AcceptDoubts)) // checked when the action was decided
-		content, err = httpreq.Restore(a.Arguments, payload, &httpreq.Rules{Limits: limits, Accepted: accepted})
+		content, err = httpreq.Restore(a.Arguments, payload, recordedRules(a, limits))
 	case sshreq.Operation:
 		content, err = sshreq.Restore(a.Arguments, payload, limits)
 	case mcpreq.Operation:
@@ -83,9 +108,33 @@ func Recorded(a *envelope.Action, payload []byte, limits Limits) (r *Request, wh
 	default:
 		err = fmt.Errorf("this version does not know the operation %.50q", a.Operation)
 	}
-	t := &target{identity: a.Target, surface: a.ActingSurface, operation: a.Operation}
-	r, err = t.request(unsendable{content}, err)
+	r, err = recordedTarget(a).request(unsendable{content}, err)
 	return r, whole, err
+}
+
+// Beside prepares other arguments for the target of an action that [Recorded] has rebuilt.
+func Beside(a *envelope.Action, arguments jsontext.Value, limits Limits) (*Request, error) {
+	limits = withDefaults(limits)
+	var content content
+	var err error
+	switch a.Operation {
+	case httpreq.Operation:
+		content, err = httpreq.Prepare(arguments, recordedRules(a, limits))
+	case sshreq.Operation:
+		content, err = sshreq.Prepare(arguments, limits)
+	default:
+		content, err = mcpreq.Prepare(arguments, mcpreq.Rules{Limits: limits})
+	}
+	return recordedTarget(a).request(unsendable{content}, err)
+}
+
+func recordedTarget(a *envelope.Action) *target {
+	return &target{identity: a.Target, surface: a.ActingSurface, operation: a.Operation}
+}
+
+func recordedRules(a *envelope.Action, limits Limits) *httpreq.Rules {
+	accepted, _, _ := httpreq.Accept(strings.Fields(a.Target.AcceptDoubts)) // checked when the action was decided
+	return &httpreq.Rules{Limits: limits, Accepted: accepted}
 }
 
 // content is a [protocol.Request] less its way to the target.

@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/internal/suggest"
 	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar"
 	"github.com/countersign-dev/countersign/sidecar/config"
@@ -66,6 +70,7 @@ func (f policyFolder) candidate() (replay.Candidate, error) {
 	candidate := replay.Candidate{Policy: p, Gate: sidecar.Rehearsal(f.config)}
 	if c := f.config; c != nil {
 		candidate.Limits = executors.Limits{Payload: c.Limits.Payload, JSONDepth: c.Limits.JSONDepth}
+		candidate.Targets = &executors.Rehearser{Options: executors.Options{Deployment: c.Name, Targets: c.Targets, Vault: c.Vault, Limits: candidate.Limits}}
 	}
 	return candidate, nil
 }
@@ -100,10 +105,14 @@ func (c *policyCheckCmd) Run(u *ui) error {
 		return err
 	}
 	result := struct {
-		PolicyID      string `json:"policy_id"`
-		GroupsChecked bool   `json:"groups_checked"`
-	}{candidate.Policy.ID(), len(candidate.Gate.Directory) > 0}
+		PolicyID      string   `json:"policy_id"`
+		GroupsChecked bool     `json:"groups_checked"`
+		Warnings      []string `json:"warnings,omitempty"`
+	}{candidate.Policy.ID(), len(candidate.Gate.Directory) > 0, folder.misfits(candidate)}
 	var out lines
+	for _, warning := range result.Warnings {
+		out.add("warning: %s", warning)
+	}
 	out.add("%s loads as %s", folder.dir, result.PolicyID)
 	if !result.GroupsChecked {
 		out.add("Its groups were not checked: name a config that has groups with --config.")
@@ -111,6 +120,36 @@ func (c *policyCheckCmd) Run(u *ui) error {
 		return policyFault(err)
 	}
 	return u.print(result, out.String())
+}
+
+// misfits are only warnings, since one policy may serve several configs.
+func (f policyFolder) misfits(candidate replay.Candidate) (warnings []string) {
+	if f.config == nil {
+		return nil
+	}
+	labels := map[string]string{}
+	for _, target := range f.config.Targets {
+		maps.Copy(labels, target.Labels)
+	}
+	unknown := func(what string, mentions []policy.Mention[string], known []string) {
+		for _, m := range mentions {
+			if !slices.Contains(known, m.Value) {
+				warnings = append(warnings, fmt.Sprintf("%s: the config has no %s %q; %s", m.Place, what, m.Value, suggest.Hint(m.Value, known)))
+			}
+		}
+	}
+	mentions := candidate.Policy.Mentions(f.dir)
+	unknown("target", mentions.Targets, slices.Sorted(maps.Keys(f.config.Targets)))
+	unknown("target with the label", mentions.Labels, slices.Sorted(maps.Keys(labels)))
+	for _, ask := range mentions.Asks {
+		if _, defined := candidate.Gate.Directory[ask.Value.Group]; !defined {
+			continue
+		}
+		if err := candidate.Gate.Directory.Reachable(&envelope.Approval{Asks: []envelope.Ask{ask.Value}}); err != nil {
+			warnings = append(warnings, fmt.Sprintf("%s: what this asks for is denied: %v", ask.Place, err))
+		}
+	}
+	return warnings
 }
 
 type policySchemaCmd struct{}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -55,7 +56,7 @@ func (c *policyExplainCmd) Run(ctx context.Context, u *ui) error {
 	if id, notID := ulid.ParseStrict(c.Subject); notID == nil && c.Method == "" && c.Arguments == "" {
 		k, err = c.recorded(ctx, u, candidate, id.String())
 	} else {
-		k, err = c.proposed(ctx, folder.config, candidate.Limits)
+		k, err = c.proposed(ctx, folder.config, candidate.Targets)
 	}
 	var e *explanation
 	if err == nil {
@@ -71,7 +72,7 @@ func (c *policyExplainCmd) Run(ctx context.Context, u *ui) error {
 
 // recorded takes the last decision, since an action can be reissued.
 func (c *policyExplainCmd) recorded(ctx context.Context, u *ui, candidate replay.Candidate, id string) (*replay.Case, error) {
-	source, done, err := c.records(ctx, u)
+	source, done, err := c.records(ctx, u, io.Discard)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +92,7 @@ func (c *policyExplainCmd) recorded(ctx context.Context, u *ui, candidate replay
 	return candidate.Restore(found)
 }
 
-func (c *policyExplainCmd) proposed(ctx context.Context, conf *config.Config, limits executors.Limits) (*replay.Case, error) {
+func (c *policyExplainCmd) proposed(ctx context.Context, conf *config.Config, targets *executors.Rehearser) (*replay.Case, error) {
 	if conf == nil {
 		return nil, misuse(noConfigHint(), "there is no config at %s to find the target in", c.path())
 	}
@@ -108,11 +109,13 @@ func (c *policyExplainCmd) proposed(ctx context.Context, conf *config.Config, li
 	case !slices.Contains(agents, actor):
 		return nil, misuse(suggest.Hint(actor, agents), "%s does not list %q under agents", c.path(), actor)
 	}
-	request, err := executors.Rehearse(executors.Options{Deployment: conf.Name, Targets: conf.Targets, Vault: conf.Vault, Limits: limits}, p.Target, p.Arguments)
+	request, err := targets.Prepare(p.Target, p.Arguments)
 	if err != nil {
 		return nil, misuse("correct this; the sidecar would refuse it before asking policy", "%v", err)
 	}
-	return &replay.Case{Action: envelope.Action{Actor: actor, TaskID: cmp.Or(p.TaskID, c.Task, defaultTask)}, Request: request, Whole: true}, nil
+	k := &replay.Case{Action: envelope.Action{Actor: actor, TaskID: cmp.Or(p.TaskID, c.Task, defaultTask)}, Request: request, Whole: true}
+	request.Bind(&k.Action)
+	return k, nil
 }
 
 func (c *policyExplainCmd) proposal(ctx context.Context) (*wire.Proposal, error) {
@@ -145,6 +148,17 @@ type explanation struct {
 	Summary        string          `json:"summary,omitempty"`
 	Recorded       *replay.Outcome `json:"recorded,omitzero"`
 	RecordedUnder  string          `json:"recorded_policy_id,omitempty"`
+	// WhileRoom are the budgets that an allow depends on.
+	WhileRoom []room `json:"while_room,omitempty"`
+	// ReadBack is how verify is evaluated before sending, and ReadBackFault why no read would follow.
+	ReadBack      []policy.RuleResult `json:"read_back,omitempty"`
+	ReadBackFault string              `json:"read_back_fault,omitempty"`
+	GoesStale     bool                `json:"goes_stale,omitzero"`
+}
+
+type room struct {
+	Budget string `json:"budget"`
+	Else   string `json:"else"`
 }
 
 type evaluation struct {
@@ -161,8 +175,22 @@ func explainCase(ctx context.Context, candidate replay.Candidate, k *replay.Case
 		PolicyID: candidate.Policy.ID(), Doubts: k.Request.Doubts(), WithoutPayload: !k.Whole,
 		Decision: replay.OutcomeOf(decision), Summary: decision.Summary, RecordedUnder: k.Action.PolicyID,
 	}
-	if k.Was.Verdict != "" {
-		e.Recorded = &k.Was
+	if k.Recorded.Verdict != "" {
+		e.Recorded, e.GoesStale = &k.Recorded, k.GoesStale(decision)
+	}
+	for _, b := range decision.Budgets {
+		if decision.Verdict == policy.Allow {
+			e.WhileRoom = append(e.WhileRoom, room{b.Name, replay.Outcome{Verdict: policy.Ask, Asks: []envelope.Ask{b.Beyond}}.Who()})
+		}
+	}
+	if decision.Verdict != policy.Deny {
+		evaluated, fault := candidate.ExplainReadBack(ctx, k)
+		if evaluated != nil {
+			e.ReadBack = evaluated.Rules()
+		}
+		if fault != nil {
+			e.ReadBackFault = fault.Error()
+		}
 	}
 	for _, evaluated := range trace.Evaluations {
 		// A part that no rule reads may be too large to build, and the decision is good without it.
@@ -184,6 +212,10 @@ func (e *explanation) text() string {
 		addRules(&out, "Did not fire:", evaluated.Rules, func(r policy.RuleResult) bool { return !r.Helper && r.Values == nil })
 		addRules(&out, "Rules that these read:", evaluated.Rules, func(r policy.RuleResult) bool { return r.Helper })
 	}
+	addRules(&out, "Read-back, as planned before the target answers:", e.ReadBack, func(r policy.RuleResult) bool { return !r.Helper })
+	if e.ReadBackFault != "" {
+		out.add("Read-back: %s", e.ReadBackFault)
+	}
 	for _, doubt := range e.Doubts {
 		out.add("Doubt: %s", doubt)
 	}
@@ -195,6 +227,12 @@ func (e *explanation) text() string {
 		out.add("Recorded: %s: %s (under %s)", e.Recorded.Who(), e.Recorded.Why(), under)
 	}
 	out.add("Decision: %s: %s", e.Decision.Who(), e.Decision.Why())
+	for _, r := range e.WhileRoom {
+		out.add("  while budget \"%s\" has room, else %s", r.Budget, r.Else)
+	}
+	if e.GoesStale {
+		out.add("If it is still waiting it goes stale: this policy pins state that was not read for it.")
+	}
 	return out.String()
 }
 

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/countersign-dev/countersign/sidecar/audit"
 )
@@ -14,11 +17,11 @@ type recordFlags struct {
 	logFlags
 }
 
-// records shows progress as they are read. The caller calls done when it has read enough.
-func (f recordFlags) records(ctx context.Context, u *ui) (source *audit.Source, done func(), err error) {
+// records shows progress as they are read, and copies their text to seen no later than that.
+// The caller calls done when it has read enough.
+func (f recordFlags) records(ctx context.Context, u *ui, seen io.Writer) (source *audit.Source, done func(), err error) {
 	if f.From != "" {
-		source, err = u.openLog(f.From)
-		return source, func() {}, err
+		return storedRecords(u, f.From, seen)
 	}
 	p, err := f.pages(true)
 	if err != nil {
@@ -35,9 +38,51 @@ func (f recordFlags) records(ctx context.Context, u *ui) (source *audit.Source, 
 		if export.Unsealed {
 			u.note("warning: the latest claims are not being sealed, and were left out.")
 		}
+		if err != nil && export.Records == 0 {
+			u.note("Without a sidecar, give --from an export or an archive folder.")
+		}
 		writer.CloseWithError(err)
 	}()
-	return audit.FromReader("the sidecar's log", reader), func() { reader.Close() }, nil
+	return audit.FromReader("the sidecar's log", io.TeeReader(reader, seen)), func() { reader.Close() }, nil
+}
+
+func storedRecords(u *ui, path string, seen io.Writer) (source *audit.Source, done func(), err error) {
+	stream, done := os.Stdin, func() {}
+	switch info, statErr := os.Stat(path); {
+	case path == "-":
+	case statErr == nil && !info.IsDir() && !info.Mode().IsRegular():
+		// A pipe can be read only once.
+		if stream, err = os.Open(path); err != nil {
+			return nil, nil, err
+		}
+		done = func() { stream.Close() }
+	default:
+		if source, err = u.openLog(path); err == nil && seen != io.Discard {
+			copyFiles(seen, path)
+		}
+		return source, done, err
+	}
+	source = audit.FromReader(path, io.TeeReader(stream, seen))
+	note := u.everyFewSeconds()
+	source.Progress = func(read, _ int64) { note("Read %d MB.", read>>20) }
+	return source, done, nil
+}
+
+// copyFiles copies a file, or the archive under a folder. What cannot be read is reported with the records.
+func copyFiles(to io.Writer, path string) {
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		if entry.IsDir() || filepath.Ext(entry.Name()) == ".jsonl" {
+			copyFiles(to, filepath.Join(path, entry.Name()))
+		}
+	}
+	if err == nil {
+		return
+	}
+	if file, err := os.Open(path); err == nil {
+		defer file.Close()
+		_, _ = io.Copy(to, io.MultiReader(file, strings.NewReader("\n")))
+	}
 }
 
 func unreadRecords(err error) error {

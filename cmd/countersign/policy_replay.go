@@ -35,13 +35,14 @@ func (c *policyReplayCmd) Run(ctx context.Context, u *ui) error {
 	if err != nil {
 		return err
 	}
-	source, done, err := c.records(ctx, u)
+	history := new(replay.History)
+	source, done, err := c.records(ctx, u, history)
 	if err != nil {
 		return err
 	}
 	defer done()
 	tuneGC()
-	report, err := candidate.Run(ctx, source.Actions())
+	report, err := candidate.Run(ctx, source.Actions(), history)
 	if err != nil {
 		return unreadRecords(err)
 	}
@@ -52,7 +53,7 @@ func (c *policyReplayCmd) Run(ctx context.Context, u *ui) error {
 	case c.FailOn == "never":
 	case report.Loosened > 0:
 		return exitLoosens
-	case report.NeedPayload.Count+report.Unreadable.Count > 0 || report.Actions == 0:
+	case report.Undecided() > 0 || report.Actions == 0:
 		return exitUndecided
 	case report.Tightened > 0 && c.FailOn == "change":
 		return exitTightens
@@ -67,10 +68,16 @@ func replayText(r *replay.Report) string {
 		if change.Loosens {
 			heading = "LOOSENS"
 		}
-		addSample(&out, fmt.Sprintf("%s, %s: %d on %s, was %s, now %s", heading, change.Kind, change.Count, change.Target, change.Was, change.Now), change.Sample)
+		heading += fmt.Sprintf(", %s: %d on %s", change.Kind, change.Count, change.Target)
+		if change.Was != change.Now {
+			heading += fmt.Sprintf(", was %s, now %s", change.Was, change.Now)
+		}
+		addSample(&out, heading, change.Sample)
 	}
 	addSample(&out, fmt.Sprintf("Not decided: %d need a payload that these records do not hold; export to a new file with --payloads", r.NeedPayload.Count), r.NeedPayload)
 	addSample(&out, fmt.Sprintf("Not decided: %d cannot be read", r.Unreadable.Count), r.Unreadable)
+	addSample(&out, fmt.Sprintf("Not decided: %d whose budgets, pins or read-backs cannot be compared", r.NotCompared.Count), r.NotCompared)
+	addSample(&out, fmt.Sprintf("Would go stale if still waiting: %d, because this policy pins state that was not read for them", r.Stale.Count), r.Stale)
 	if len(r.Cards) > 0 {
 		out.add("%8s %8s %8s  rule", "cards", "approved", "denied")
 		for _, cards := range r.Cards {
@@ -82,12 +89,14 @@ func replayText(r *replay.Report) string {
 		}
 		out.add("")
 	}
-	out.add("Of %d actions: %d loosened, %d tightened, %d unchanged, %d not decided.",
-		r.Actions, r.Loosened, r.Tightened, r.Unchanged, r.NeedPayload.Count+r.Unreadable.Count)
+	noun := "actions"
+	if r.Actions == 1 {
+		noun = "action"
+	}
+	out.add("Of %d %s: %d loosened, %d tightened, %d unchanged, %d not decided.",
+		r.Actions, noun, r.Loosened, r.Tightened, r.Unchanged, r.Undecided())
 	if r.Actions == 0 {
 		out.add("With no recorded action, nothing is known about this policy.")
-	} else {
-		out.add("Budgets, pins and read-backs were not compared.")
 	}
 	return out.String()
 }
@@ -98,7 +107,11 @@ func addSample(out *lines, heading string, sample replay.Sample) {
 	}
 	out.add("%s", heading)
 	for _, example := range sample.Examples {
-		out.add("  %s  %s  %s", example.ID, example.Agent, example.Headline)
+		who := example.Agent
+		if example.OwnRead {
+			who = "the sidecar, for " + who
+		}
+		out.add("  %s  %s  %s", example.ID, who, example.Headline)
 		if example.Why != "" {
 			out.add("    │ %s", example.Why)
 		}

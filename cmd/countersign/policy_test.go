@@ -45,13 +45,44 @@ func TestPolicyExplainsAProposalWithoutSecrets(t *testing.T) {
 	contains(t, s.run(exitRefused, "policy", "explain", "paymnts", "GET", "/").stderr, `"payments"`)
 }
 
+func TestPolicyCheckWarnsOfWhatTheConfigLacks(t *testing.T) {
+	s := idleSite(t)
+	lacks(t, s.run(exitOK, "policy", "check").stdout, "warning")
+	s.write("policy/more.rego", `package countersign
+deny contains "x" if input.target.labels.evn == "prod"
+deny contains "y" if input.target.name in {"payments", "paymnts"}
+ask contains {"reason": "z", "quorum": 2} if input.actor == "z"
+`)
+	contains(t, s.run(exitOK, "policy", "check").stdout,
+		`more.rego:2: the config has no target with the label "evn"`, `more.rego:3: the config has no target "paymnts"`, "more.rego:4: what this asks for is denied")
+}
+
+func TestPolicyExplainsGuards(t *testing.T) {
+	s := idleSite(t)
+	s.write("policy/more.rego", `package countersign
+budget contains {"name": "b", "amount": refund_amount, "limit": 500, "per": "24h"} if small_refund
+pin contains {"name": "p", "read": {"method": "GET", "path": "/v1/charges/ch_1"}, "fields": ["/json/amount"]} if refund
+verify := {"read": {"method": "GET", "path": "/v1/refunds"}, "expect": {"/status": 200}} if refund
+`)
+	explain := func(body string) string {
+		return s.run(exitOK, "policy", "explain", "payments", "POST", "/v1/refunds", "-d", body).stdout
+	}
+	contains(t, explain(`{"amount":100}`), "verify gives", "Decision: allow", `while budget "b" has room, else ask 1 of default`)
+	contains(t, explain(`{"amount":900}`), `Decision: ask 1 of default: over budget "b"`)
+	s.edit("policy/more.rego", "/v1/charges/ch_1", "/private")
+	contains(t, explain(`{"amount":100}`), `Decision: deny: pin "p": the read cannot run`)
+}
+
 func TestPolicyReplaysWhatTheSidecarRecorded(t *testing.T) {
 	s := idleSite(t).serve()
 	s.run(exitOK, "propose", "payments", "POST", "/v1/refunds", "-d", smallRefund)
 	s.run(exitDenied, "propose", "payments", "DELETE", "/v1/charges/ch_1")
 	s.hold(`{"amount":1,"Amount":9999999}`)
 	held := s.hold(largeRefund)
-	contains(t, s.run(exitOK, "policy", "replay", "policy").stdout, "Of 4 actions: 0 loosened, 0 tightened, 4 unchanged", "policy.rego:", "Budgets, pins and read-backs were not compared")
+	contains(t, s.run(exitOK, "policy", "replay", "policy").stdout, "Of 4 actions: 0 loosened, 0 tightened, 4 unchanged", "policy.rego:")
+	must(t, os.CopyFS(filepath.Join(s.dir, "next"), os.DirFS(filepath.Join(s.dir, "policy"))))
+	s.write("next/more.rego", "package countersign\n")
+	contains(t, s.run(exitOK, "policy", "replay", "next").stdout, "4 unchanged")
 	s.run(exitOK, "audit", "export", "-o", "bare.jsonl")
 	s.run(exitOK, "audit", "export", "--payloads", "-o", "whole.jsonl")
 	contains(t, s.run(exitOK, "audit", "export", "--payloads", "-o", "bare.jsonl").stderr, "get no payloads")

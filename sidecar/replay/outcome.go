@@ -8,7 +8,6 @@ import (
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/policy"
-	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
 
@@ -33,8 +32,6 @@ func recordedOutcome(claim record.Claim, approval *envelope.Approval) (Outcome, 
 		return Outcome{Verdict: verdict, Reason: claim.Detail}, nil
 	case verdict != policy.Ask || approval == nil:
 		return Outcome{}, fmt.Errorf("its record does not say who was asked, under the decision %.50q", claim.Result)
-	case gate.HeldByHistory(approval.Asks):
-		return Outcome{Verdict: policy.Allow, Reason: "allowed, but held because of earlier actions"}, nil
 	}
 	return Outcome{Verdict: policy.Ask, Asks: approval.Asks}, nil
 }
@@ -95,13 +92,22 @@ const (
 	AskToDeny    Kind = "ask to deny"
 	AllowToAsk   Kind = "allow to ask"
 	MoreApproval Kind = "more approval"
+
+	WeakerBudget     Kind = "a budget is removed or weaker"
+	WeakerPin        Kind = "a pin is removed or weaker"
+	WeakerReadBack   Kind = "a read-back is removed or weaker"
+	StricterBudget   Kind = "a budget is new or stricter"
+	StricterPin      Kind = "a pin is new or stricter"
+	StricterReadBack Kind = "a read-back is new or stricter"
 )
 
 var (
-	loosenings = []Kind{DenyToAllow, AskToAllow, DenyToAsk, OtherGroup, LowerQuorum, OwnerCounts}
+	loosenings = []Kind{DenyToAllow, AskToAllow, DenyToAsk, OtherGroup, LowerQuorum, OwnerCounts, WeakerBudget, WeakerPin, WeakerReadBack}
 	// kinds are in the order of a report.
-	kinds = append(slices.Clip(loosenings), AllowToDeny, AskToDeny, AllowToAsk, MoreApproval)
+	kinds = append(slices.Clip(loosenings), AllowToDeny, AskToDeny, AllowToAsk, MoreApproval, StricterBudget, StricterPin, StricterReadBack)
 )
+
+func (k Kind) loosens() bool { return slices.Contains(loosenings, k) }
 
 // change returns "" if the same people decide. What loosens in one way and tightens in another loosens.
 func change(was, now Outcome) Kind {

@@ -42,9 +42,10 @@ type past struct {
 	later             []record.AuditEntry
 }
 
-func (p past) action() *audit.Action {
+func (p past) action(policyID string) *audit.Action {
 	a := envelope.Action{
-		Actor: cmp.Or(p.agent, "bot"), Operation: "http.request", Target: envelope.Target{Name: "api"},
+		PolicyID: policyID,
+		Actor:    cmp.Or(p.agent, "bot"), Operation: "http.request", Target: envelope.Target{Name: "api"},
 		Arguments: fmt.Appendf(nil, `{"body":%s,"headers":{"content-type":["application/json"]},"method":"POST","path":%q}`,
 			must(json.Marshal(envelope.PayloadOf([]byte(p.body)))), p.path),
 	}
@@ -63,9 +64,9 @@ func run(t *testing.T, history ...past) *Report {
 	p := must(policy.Compile("", []policy.Source{{Name: "p.rego", Text: []byte(candidateRules)}}))
 	return must(Candidate{Policy: p}.Run(t.Context(), func(yield func(*audit.Action, error) bool) {
 		for _, h := range history {
-			yield(h.action(), nil)
+			yield(h.action(p.ID()), nil)
 		}
-	}))
+	}, new(History)))
 }
 
 func TestChanges(t *testing.T) {

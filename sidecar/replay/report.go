@@ -1,7 +1,7 @@
 package replay
 
 // A Report says what a candidate would change. Each action is in exactly one of
-// Unchanged, Loosened, Tightened, NeedPayload and Unreadable.
+// Unchanged, Loosened, Tightened, NeedPayload, NotCompared and Unreadable.
 type Report struct {
 	PolicyID  string `json:"policy_id"`
 	Actions   int    `json:"actions"`
@@ -12,8 +12,17 @@ type Report struct {
 	Changes     []*Change `json:"changes"`
 	NeedPayload Sample    `json:"need_payload"`
 	Unreadable  Sample    `json:"unreadable"`
+	// NotCompared have budgets, pins or a read-back that may have changed.
+	NotCompared Sample `json:"not_compared"`
+	// Stale are waiting when the records end, and a new pin would end them.
+	Stale Sample `json:"stale"`
 	// Cards has the rule that asks most often first.
 	Cards []*Cards `json:"cards"`
+}
+
+// Undecided counts the actions of which it is not known whether they change.
+func (r *Report) Undecided() int {
+	return r.NeedPayload.Count + r.NotCompared.Count + r.Unreadable.Count
 }
 
 // A Sample counts actions, and shows the earliest.
@@ -27,6 +36,8 @@ type Example struct {
 	ID       string `json:"id"`
 	Agent    string `json:"agent,omitempty"`
 	Headline string `json:"headline,omitempty"`
+	// OwnRead is set for a pin's or a read-back's read.
+	OwnRead bool `json:"own_read,omitzero"`
 	// Why is the reason of the new decision, or for there being none.
 	Why string `json:"why,omitempty"`
 }

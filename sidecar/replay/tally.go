@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/audit"
+	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
 
@@ -24,11 +25,15 @@ const (
 	mostReasons = 4096
 	// fewestApprovals keeps a rule that people have hardly seen from being called always approved.
 	fewestApprovals = 5
+
+	heldReason = "over a budget, or a repeat, when it was recorded"
 )
 
 // A tally gathers a report from several goroutines.
 type tally struct {
 	candidate Candidate
+	next      *version
+	history   *History
 
 	mu      sync.Mutex
 	totals  Report
@@ -43,8 +48,8 @@ type changeKey struct {
 	target, was, now string
 }
 
-func newTally(c Candidate) *tally {
-	return &tally{candidate: c, changes: map[changeKey]*Change{}, cards: map[string]*Cards{}, places: map[string]string{}}
+func newTally(c Candidate, history *History) *tally {
+	return &tally{candidate: c, next: versionOf(c.Policy), history: history, changes: map[changeKey]*Change{}, cards: map[string]*Cards{}, places: map[string]string{}}
 }
 
 func (t *tally) replay(ctx context.Context, recorded *audit.Action) {
@@ -54,11 +59,19 @@ func (t *tally) replay(ctx context.Context, recorded *audit.Action) {
 		decision, err = t.candidate.decide(ctx, k)
 	}
 	if err != nil {
-		t.setApart(recorded.Decision.ID, k, err)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.totals.Actions++
+		t.undecided(recorded.Decision.ID, k, err)
 		return
 	}
 	now := OutcomeOf(decision)
-	kind, rules := change(k.Was, now), t.askingRules(ctx, k, now)
+	kind, was, why, err := t.compare(ctx, k, decision)
+	rules := t.askingRules(ctx, k, now)
+	if k.held && now.Verdict == policy.Allow && kind != WeakerBudget {
+		rules[heldReason] = Cards{Reason: heldReason}
+	}
+	stale := k.GoesStale(decision)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -66,20 +79,26 @@ func (t *tally) replay(ctx context.Context, recorded *audit.Action) {
 	for name, rule := range rules {
 		t.countCard(name, rule, recorded.Later)
 	}
-	if kind == "" {
-		t.totals.Unchanged++
-		return
+	if stale {
+		t.totals.Stale.add(recorded.Decision.ID, k, "")
 	}
-	t.changeFor(changeKey{kind, k.Action.Target.Name, k.Was.Who(), now.Who()}).add(recorded.Decision.ID, k, now.Why())
+	switch {
+	case err != nil:
+		t.undecided(recorded.Decision.ID, k, err)
+	case kind == "":
+		t.totals.Unchanged++
+	default:
+		t.changeFor(changeKey{kind, k.Action.Target.Name, was.Who(), now.Who()}).add(recorded.Decision.ID, k, why)
+	}
 }
 
-func (t *tally) setApart(id string, k *Case, why error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.totals.Actions++
-	if errors.Is(why, ErrNeedsPayload) {
+func (t *tally) undecided(id string, k *Case, why error) {
+	switch {
+	case errors.Is(why, ErrNeedsPayload):
 		t.totals.NeedPayload.add(id, k, "")
-	} else {
+	case errors.Is(why, errNoSource), errors.Is(why, errNeedsAnswer), errors.Is(why, gate.ErrNoTarget):
+		t.totals.NotCompared.add(id, k, why.Error())
+	default:
 		t.totals.Unreadable.add(id, k, why.Error())
 	}
 }
@@ -89,7 +108,7 @@ func (t *tally) changeFor(key changeKey) *Change {
 		key = changeKey{key.kind, "other targets", "various", "various"}
 	}
 	if t.changes[key] == nil {
-		t.changes[key] = &Change{Kind: key.kind, Loosens: slices.Contains(loosenings, key.kind), Target: key.target, Was: key.was, Now: key.now}
+		t.changes[key] = &Change{Kind: key.kind, Loosens: key.kind.loosens(), Target: key.target, Was: key.was, Now: key.now}
 	}
 	return t.changes[key]
 }
@@ -103,6 +122,7 @@ func (s *Sample) add(id string, k *Case, why string) {
 	}
 	example := Example{ID: id, Why: fmt.Sprintf("%.200s", why)}
 	if k != nil {
+		example.OwnRead = k.look
 		example.Agent, example.Headline = k.Action.Actor, fmt.Sprintf("%.200s", executors.Headline(&k.Action))
 	}
 	s.Examples = slices.Insert(s.Examples, at, example)
