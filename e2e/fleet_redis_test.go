@@ -178,7 +178,7 @@ func TestNoClaimIsTrimmedBeforeItIsArchived(t *testing.T) {
 		run()
 	}
 	harness.Eventually(t, "every claim in the archive, and a short log", func() bool {
-		archived := archivedClaims(s.Path("archive/"+support))
+		archived := archivedClaims(s.Path("archive/" + support))
 		return logLength() < backlog/2 && !slices.ContainsFunc(ids, func(id string) bool { return archived[id] != claimsEach })
 	})
 	f.Target.Received(len(ids))

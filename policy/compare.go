@@ -27,13 +27,13 @@ func (p *Policy) ResultRules() string {
 	var parts []string
 	for rule := range used.rules {
 		// The compiled form numbers its variables across the module, so it moves with unrelated edits.
-		part := fmt.Sprintf("%s %s", rule.Module.Package.Path, rule.Location.Text)
+		words := []string{fmt.Sprintf("%s %s", rule.Module.Package.Path, rule.Location.Text)}
 		for _, term := range refsIn(rule) {
 			if ref := term.Value.(ast.Ref); ast.RootDocumentNames.Contains(ref[0]) {
-				part += " " + ref.ConstantPrefix().String()
+				words = append(words, ref.ConstantPrefix().String())
 			}
 		}
-		parts = append(parts, part)
+		parts = append(parts, strings.Join(words, " "))
 	}
 	for _, s := range p.sources {
 		if len(used.dataRefs) > 0 && !isModule(s.name) {

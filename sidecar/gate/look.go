@@ -15,6 +15,13 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
+// These begin a read's reason, and its denial. [WasLook] finds them in the audit log.
+const (
+	forPin       = "pin "
+	forReadBack  = "read-back of "
+	notAutomatic = "policy must allow a pin's or a read-back's read automatically"
+)
+
 // A sight is what one read of a target showed.
 type sight struct {
 	// id is that of the read, which is an action itself.
@@ -71,7 +78,7 @@ func (d *draft) onlyAutomatic() {
 	for _, ask := range d.decision.Asks {
 		reasons = append(reasons, ask.Reason)
 	}
-	d.deny("policy must allow a pin's or a read-back's read automatically, but asks people (%s); add an allow rule for it", strings.Join(reasons, "; "))
+	d.deny(notAutomatic+", but asks people (%s); add an allow rule for it", strings.Join(reasons, "; "))
 }
 
 func (d *draft) deny(format string, args ...any) {

@@ -26,7 +26,7 @@ func (g *Gate) pin(ctx context.Context, d *draft) error {
 	pinned := make(effect.Pinned)
 	for _, pin := range d.decision.Pins {
 		target, pointers := cmp.Or(pin.Read.Target, d.action.Target.Name), pin.Fields
-		seen, err := g.look(ctx, d.action, target, pin.Read.Arguments, "pin "+pin.Name)
+		seen, err := g.look(ctx, d.action, target, pin.Read.Arguments, forPin+pin.Name)
 		var fields map[string]string
 		if err == nil {
 			// The condition is pinned too, so that a change makes the action stale before it can spend its approval.
@@ -65,7 +65,7 @@ func (g *Gate) recheckPins(ctx context.Context, h *held) error {
 	}
 	for _, name := range pinned.Names() {
 		pin := pinned[name]
-		seen, err := g.look(ctx, h.action, pin.Target, jsontext.Value(pin.Read), "pin "+name+" of "+h.id())
+		seen, err := g.look(ctx, h.action, pin.Target, jsontext.Value(pin.Read), forPin+name+" of "+h.id())
 		if errors.Is(err, errReadRefused) || errors.Is(err, errUnread) {
 			return unsent{fmt.Errorf("pin %q: %w", name, err)}
 		}

@@ -91,7 +91,7 @@ func (g *Gate) observe(ctx context.Context, h *held) (found record.Observation, 
 	if !g.plannedHere(h) {
 		return record.Observation{Effect: record.EffectUnknown, Detail: "the stored read-back is damaged, or was signed by a key that is not trusted"}, true, nil
 	}
-	seen, err := g.look(ctx, h.action, h.Check.Target, h.Check.Read, "read-back of "+h.id())
+	seen, err := g.look(ctx, h.action, h.Check.Target, h.Check.Read, forReadBack+h.id())
 	refused := errors.Is(err, errReadRefused)
 	switch {
 	case ctx.Err() != nil:

@@ -117,14 +117,11 @@ func GoesStale(waiting *envelope.Action, decision policy.Decision) bool {
 // WasLook reports whether a recorded decision is on a pin's or a read-back's read. An agent can
 // give the same reason, so it takes only those for which a mistake cannot hide a loosening.
 func WasLook(decision *record.AuditEntry) bool {
-	if !strings.HasPrefix(decision.Reason, "pin ") && !strings.HasPrefix(decision.Reason, "read-back of ") {
+	if !strings.HasPrefix(decision.Reason, forPin) && !strings.HasPrefix(decision.Reason, forReadBack) {
 		return false
 	}
 	return decision.Result == string(policy.Allow) || decision.Result == string(policy.Deny) && strings.HasPrefix(decision.Detail, notAutomatic)
 }
-
-// notAutomatic starts the denial that [draft.onlyAutomatic] gives.
-const notAutomatic = "policy must allow a pin's or a read-back's read automatically"
 
 // HeldByHistory reports whether policy allowed an action, and people were asked
 // only because of what had run before it.
