@@ -94,7 +94,7 @@ func Recorded(a *envelope.Action, payload []byte, limits Limits) (r *Request, wh
 	limits = withDefaults(limits)
 	// The payload was within the limit of its day.
 	limits.Payload = max(limits.Payload, len(payload))
-	var content content
+	var content protocol.Content
 	switch a.Operation {
 	case httpreq.Operation:
 		content, err = httpreq.Restore(a.Arguments, payload, recordedRules(a, limits))
@@ -115,7 +115,7 @@ func Recorded(a *envelope.Action, payload []byte, limits Limits) (r *Request, wh
 // Beside prepares other arguments for the target of an action that [Recorded] has rebuilt.
 func Beside(a *envelope.Action, arguments jsontext.Value, limits Limits) (*Request, error) {
 	limits = withDefaults(limits)
-	var content content
+	var content protocol.Content
 	var err error
 	switch a.Operation {
 	case httpreq.Operation:
@@ -137,19 +137,7 @@ func recordedRules(a *envelope.Action, limits Limits) *httpreq.Rules {
 	return &httpreq.Rules{Limits: limits, Accepted: accepted}
 }
 
-// content is a [protocol.Request] less its way to the target.
-type content interface {
-	Arguments() jsontext.Value
-	Payload() []byte
-	View() jsontext.Value
-	Unread() jsontext.Value
-	Intent() []byte
-	Key() string
-	Doubts() []string
-	Writes() bool
-}
-
-type unsendable struct{ content }
+type unsendable struct{ protocol.Content }
 
 func (unsendable) Connect(context.Context, protocol.Approved) (protocol.Link, error) {
 	return nil, protocol.Errorf(ErrNotSent, "a recorded request cannot be sent")

@@ -44,9 +44,9 @@ type SecretUse struct {
 	Check func(value string) error
 }
 
-// A Request is everything that will be sent, less the credential. It never
+// Content is everything that will be sent, less the credential. It never
 // changes, so Arguments and Payload are not to be written to.
-type Request interface {
+type Content interface {
 	Arguments() jsontext.Value
 	Payload() []byte
 	View() jsontext.Value
@@ -55,6 +55,11 @@ type Request interface {
 	Key() string
 	Doubts() []string
 	Writes() bool
+}
+
+// A Request is [Content] with its way to the target.
+type Request interface {
+	Content
 	// Connect obtains the credential and a connection. It sends no part of the
 	// request, and fails with [ErrNotSent].
 	Connect(ctx context.Context, approved Approved) (Link, error)
