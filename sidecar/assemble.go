@@ -11,12 +11,9 @@ import (
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"
-	"github.com/countersign-dev/countersign/sidecar/api"
 	"github.com/countersign-dev/countersign/sidecar/config"
-	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
-	"github.com/countersign-dev/countersign/sidecar/proxy"
 )
 
 func (s *Sidecar) assemble() (err error) {
@@ -53,7 +50,7 @@ func (s *Sidecar) assemble() (err error) {
 	}
 	s.options, s.gate = options, s.desk.Open(options)
 	s.closers = append(s.closers, func() error { s.desk.Close(); return nil })
-	return s.openDoors(keys, key)
+	return s.serveDoors(keys, key)
 }
 
 // runsActions is false for an instance of a fleet that has no agents: it only serves approvers.
@@ -128,44 +125,22 @@ func (s *Sidecar) joinFleet(ctx context.Context) {
 	})
 }
 
-func (s *Sidecar) openDoors(keys *envelope.Keyring, key ed25519.PrivateKey) (err error) {
+func (s *Sidecar) serveDoors(keys *envelope.Keyring, key ed25519.PrivateKey) (err error) {
 	c := s.config
-	doors := &api.API{
-		Gate: s.gate, Desk: s.desk, Agents: door.Tokens{}, People: door.Tokens{},
-		JWKS: keys.JWKS(), Notary: s.audit.notary, Limits: c.Limits, Times: c.Times, PolicyError: s.policy.broken,
+	parts := doorParts{
+		config: c, gate: s.gate, desk: s.desk, directory: s.options.Directory, slack: s.slack,
+		keys: keys, key: key, notary: s.audit.notary, policyError: s.policy.broken, log: s.log, previous: s.doors,
 	}
-	tokens := make(map[string]string)
-	for name, agent := range c.Agents {
-		tokens[name] = agent.Token.Reveal()
-		doors.Agents.Add(name, tokens[name])
-	}
-	for name, person := range c.People {
-		if token := person.Token.Reveal(); token != "" {
-			doors.People.Add(name, token)
-		}
-	}
-	relay := proxy.New(proxy.Options{Gate: s.gate, Tokens: tokens, Limits: c.Limits, Times: c.Times, Withhold: c.Variables})
-	var offers []executors.Offer
 	if runsActions(c) {
-		offers = s.options.Runner.Boundary.Offers()
+		parts.boundary = s.options.Runner.Boundary
 	}
-	tunnels, err := relay.Tunnels(offers, key, c.Name)
-	if err != nil {
+	if s.doors, err = parts.open(); err != nil {
 		return err
 	}
-	mux := doors.AgentMux()
-	endStreams := s.routeMCP(mux, doors.Agents)
-	if s.agents, err = s.listen("listen", c.Listen, tunnels.Wrap(relay.Wrap(mux))); err != nil {
+	if s.agents, err = s.listen("listen", c.Listen, s.doors.agents); err != nil {
 		return err
 	}
-	s.agents.server.RegisterOnShutdown(endStreams)
-	admin := doors.AdminMux()
-	if err := s.routeConsole(admin, doors.People, key); err != nil {
-		return err
-	}
-	if c.Slack != nil && c.Slack.SigningSecret.Reveal() != "" {
-		admin.Handle("POST /slack/interactions", s.slack)
-	}
-	s.admin, err = s.listen("admin", c.Admin, admin)
+	s.agents.server.RegisterOnShutdown(s.doors.endStreams)
+	s.admin, err = s.listen("admin", c.Admin, s.doors.admin)
 	return err
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/countersign-dev/countersign/approvers/slack"
 	"github.com/countersign-dev/countersign/sidecar/config"
-	"github.com/countersign-dev/countersign/sidecar/console"
 	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
@@ -27,7 +26,7 @@ type Sidecar struct {
 	options       gate.Options
 	desk          *gate.Desk
 	gate          *gate.Gate
-	console       *console.Console
+	doors         *doors
 	audit         *auditing
 	agents, admin *listener
 	closers       []func() error

@@ -1,0 +1,108 @@
+package sidecar
+
+import (
+	"crypto/ed25519"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/approvers/slack"
+	"github.com/countersign-dev/countersign/envelope"
+	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/sidecar/api"
+	"github.com/countersign-dev/countersign/sidecar/audit"
+	"github.com/countersign-dev/countersign/sidecar/config"
+	"github.com/countersign-dev/countersign/sidecar/console"
+	"github.com/countersign-dev/countersign/sidecar/door"
+	"github.com/countersign-dev/countersign/sidecar/gate"
+	"github.com/countersign-dev/countersign/sidecar/mcp"
+	"github.com/countersign-dev/countersign/sidecar/proxy"
+)
+
+// doorParts are what the doors lead to.
+type doorParts struct {
+	config    *config.Config
+	gate      *gate.Gate
+	desk      *gate.Desk
+	directory approvers.Directory
+	// boundary is nil on an instance that runs nothing, and slack on one without Slack.
+	boundary    *executors.Boundary
+	slack       *slack.App
+	keys        *envelope.Keyring
+	key         ed25519.PrivateKey
+	notary      *audit.Notary
+	policyError func() error
+	log         *slog.Logger
+	// previous are the doors that these replace, or nil.
+	previous *doors
+}
+
+// doors are the handlers of the two listeners.
+type doors struct {
+	agents, admin http.Handler
+	console       *console.Console
+	// endStreams ends the calls that would hold up a shutdown.
+	endStreams func()
+}
+
+func (p doorParts) open() (*doors, error) {
+	c := p.config
+	calls := &api.API{
+		Gate: p.gate, Desk: p.desk, Agents: door.Tokens{}, People: door.Tokens{},
+		JWKS: p.keys.JWKS(), Notary: p.notary, Limits: c.Limits, Times: c.Times, PolicyError: p.policyError,
+	}
+	d := &doors{endStreams: func() {}}
+	if err := p.openForAgents(d, calls); err != nil {
+		return nil, err
+	}
+	return d, p.openForPeople(d, calls)
+}
+
+func (p doorParts) openForAgents(d *doors, calls *api.API) error {
+	c := p.config
+	tokens := make(map[string]string)
+	for name, agent := range c.Agents {
+		tokens[name] = agent.Token.Reveal()
+		calls.Agents.Add(name, tokens[name])
+	}
+	mux := calls.AgentMux()
+	var offers []executors.Offer
+	if p.boundary != nil {
+		offers = p.boundary.Offers()
+		tools := mcp.New(mcp.Options{Gate: p.gate, Targets: p.boundary, Agents: calls.Agents, Limits: c.Limits, Times: c.Times, Log: p.log})
+		tools.Route(mux)
+		d.endStreams = tools.EndStreams
+	}
+	relay := proxy.New(proxy.Options{Gate: p.gate, Tokens: tokens, Limits: c.Limits, Times: c.Times, Withhold: c.Variables})
+	tunnels, err := relay.Tunnels(offers, p.key, c.Name)
+	if err != nil {
+		return err
+	}
+	d.agents = tunnels.Wrap(relay.Wrap(mux))
+	return nil
+}
+
+func (p doorParts) openForPeople(d *doors, calls *api.API) (err error) {
+	c := p.config
+	for name, person := range c.People {
+		if token := person.Token.Reveal(); token != "" {
+			calls.People.Add(name, token)
+		}
+	}
+	d.console, err = console.New(console.Options{
+		Config: c, Desk: p.desk, Directory: p.directory, People: calls.People, Key: p.key,
+		PolicyError: p.policyError, Now: time.Now, Log: p.log,
+	})
+	if err != nil {
+		return err
+	}
+	mux := calls.AdminMux()
+	mux.Handle(config.ConsolePath, d.console)
+	mux.Handle("GET /{$}", http.RedirectHandler(config.ConsolePath, http.StatusSeeOther))
+	if c.Slack != nil && c.Slack.SigningSecret.Reveal() != "" {
+		mux.Handle("POST /slack/interactions", p.slack)
+	}
+	d.admin = mux
+	return nil
+}
