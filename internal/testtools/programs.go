@@ -44,6 +44,10 @@ var programs = []program{
 	{name: "opa", conda: "opa", optional: true},
 	{name: "gh", conda: "gh", debian: "gh"},
 	{name: "kubectl", conda: "kubernetes-client", debian: "kubernetes-client"},
+	{name: "etcd", conda: "etcd", optional: true},
+	{name: "kube-apiserver", conda: "kubernetes-server", optional: true},
+	// conda-forge's Prometheus comes without it.
+	{name: "promtool", unpacked: &unpacked{command: "usr/bin/promtool", packages: []string{"prometheus"}}, optional: true},
 	{name: "python3", conda: "python", debian: "python3"},
 	{name: "python-3.13", command: "python3", conda: "python=3.13 requests httpx", optional: true},
 	{name: "node-24", command: "node", conda: "nodejs=24", optional: true},
