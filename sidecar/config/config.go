@@ -55,6 +55,8 @@ type Config struct {
 	Limits Limits
 	Times  Times
 	Log    Log
+	// Kubernetes is nil unless an agent has a service account.
+	Kubernetes *Kubernetes
 	// Variables are the names that the file refers to as env:NAME.
 	Variables []string
 }
@@ -94,7 +96,9 @@ func Peek(path string) (*Contacts, error) {
 	}
 	contacts := &Contacts{c.Listen, c.Admin, map[string]secretref.Ref{}, map[string]secretref.Ref{}, c.UsesSlackGroups(), ConsoleURL(c.PublicURL, c.Admin)}
 	for name, agent := range c.Agents {
-		contacts.Agents[name] = agent.Token.ref
+		if !agent.Token.ref.IsZero() {
+			contacts.Agents[name] = agent.Token.ref
+		}
 	}
 	for name, person := range c.People {
 		if !person.Token.ref.IsZero() {
@@ -161,6 +165,7 @@ func (p *parser) config(root value) *Config {
 	people := s.key("people")
 	c.People = readPeople(people)
 	c.Agents = readAgents(s.key("agents"), c.People)
+	c.Kubernetes = readCluster(s.key("kubernetes"), c.Agents)
 	c.Groups = readGroups(s.key("groups"), c)
 	checkSlackIdentities(people, c)
 	c.Vault = readVault(s.key("vault"))

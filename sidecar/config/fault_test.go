@@ -32,7 +32,7 @@ func TestOneFault(t *testing.T) {
 	for name, c := range map[string]struct{ added, want string }{
 		"misspelt key":          {"targets:\n  payments:\n    htp: {}", `6: targets.payments.htp: unknown key; did you mean "http"?`},
 		"misspelt required key": {"agents: {bot: {tokn: env:BOT_TOKEN}}", `4: agents.bot.tokn: unknown key; did you mean "token"?`},
-		"unknown section":       {"kubernetes:", `4: kubernetes: unknown key; use one of: admin, agents, …`},
+		"unknown section":       {"plugins:", `4: plugins: unknown key; use one of: admin, agents, …`},
 		"prefix on a query":     {target + "      auth: {query: {name: k, value: env:K, prefix: x}}", `8: targets.a.http.auth.query.prefix: unknown key; …`},
 		"duplicate key":         {"name: other", `4: name: duplicate key; keep this one or the one on line 1`},
 		"value for a section":   {"agents: {bot: hunter2}", `4: agents.bot: must hold keys and values; …`},

@@ -13,7 +13,10 @@ const DefaultGroup = "default"
 
 // An Agent proposes actions.
 type Agent struct {
+	// Token is zero for an agent that has only a service account.
 	Token Secret
+	// ServiceAccount is NAMESPACE/NAME in Kubernetes, or "".
+	ServiceAccount string
 	// Owner is one of the people, or "".
 	Owner string
 }
@@ -60,13 +63,18 @@ func readPeople(v value) map[string]Person {
 }
 
 func readAgents(v value, people map[string]Person) map[string]Agent {
+	holders := map[string]string{}
 	return named(v, func(name string, v value) Agent {
 		if _, taken := people[name]; taken {
 			v.fault("a person has this name too; rename one, so that the record tells them apart")
 		}
 		s := v.section()
 		defer s.close()
-		return Agent{Token: s.need("token", tokenRemedy).token(), Owner: s.key("owner").person(people)}
+		account := s.key("service_account")
+		if account.node == nil {
+			s.need("token", tokenRemedy+", or service_account: NAMESPACE/NAME in Kubernetes")
+		}
+		return Agent{Token: s.key("token").token(), ServiceAccount: account.serviceAccount(name, holders), Owner: s.key("owner").person(people)}
 	})
 }
 

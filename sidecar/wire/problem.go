@@ -68,9 +68,7 @@ func (c Code) RetryAfter() int {
 	switch c {
 	case Unavailable:
 		return 1
-	case Paused:
-		return http.StatusLocked
-	case TooManyOpen:
+	case Paused, TooManyOpen:
 		return 30
 	default:
 		return 0
