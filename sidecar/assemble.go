@@ -137,10 +137,11 @@ func (s *Sidecar) serveDoors(keys *envelope.Keyring, key ed25519.PrivateKey) (er
 	if s.doors, err = parts.open(); err != nil {
 		return err
 	}
-	if s.agents, err = s.listen("listen", c.Listen, s.doors.agents); err != nil {
+	mostAgents, mostAdmin := connectionLimits()
+	if s.agents, err = s.listen("listen", c.Listen, mostAgents, s.doors.agents); err != nil {
 		return err
 	}
 	s.agents.server.RegisterOnShutdown(s.doors.endStreams)
-	s.admin, err = s.listen("admin", c.Admin, s.doors.admin)
+	s.admin, err = s.listen("admin", c.Admin, mostAdmin, s.doors.admin)
 	return err
 }

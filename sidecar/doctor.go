@@ -31,6 +31,12 @@ func Doctor(ctx context.Context, c *config.Config) []Finding {
 	if runsActions(c) {
 		findings = append(checkPolicy(ctx, c), checkUpstreams(ctx, c)...)
 	}
+	if c.Listen.Secure() {
+		findings = append(findings, checkCertificate("listen", c.Listen.TLS))
+	}
+	if c.Admin.Secure() {
+		findings = append(findings, checkCertificate("admin", c.Admin.TLS))
+	}
 	if c.Redis != nil {
 		findings = append(findings, checkRedis(ctx, c)...)
 	}

@@ -1,10 +1,11 @@
 package sidecar
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
+	"log"
 	"net"
 	"net/http"
 	"os"
@@ -17,21 +18,34 @@ import (
 type listener struct {
 	net.Listener
 	server *http.Server
+	files  config.KeyPair
 }
 
-// listen binds the address that the config gives under key.
-func (s *Sidecar) listen(key string, at config.Address, handler http.Handler) (*listener, error) {
+// listen binds the address that the config gives under key, for most connections.
+func (s *Sidecar) listen(key string, at config.Address, most int, handler http.Handler) (_ *listener, err error) {
+	var settings *tls.Config
+	if at.Secure() {
+		if settings, err = serverTLS(key, at.TLS, s.log); err != nil {
+			return nil, err
+		}
+	}
 	bound, err := bind(at)
 	if err != nil {
 		return nil, fmt.Errorf("%w; free that address, or set %q in the config to another", err, key)
 	}
-	l := &listener{Listener: bound, server: &http.Server{
-		Handler:           handler,
+	if at.Secure() {
+		bound = tlsListener{bound.(*net.TCPListener), settings}
+	}
+	room := newRoom(most, s.log.With("listener", key))
+	l := &listener{Listener: doorway{bound, room}, files: at.TLS, server: &http.Server{
+		Handler:           room.wrap(handler),
+		ConnContext:       room.enter,
+		ConnState:         room.follow,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		ErrorLog:          log.New(serverLog{s.log}, "", 0),
 	}}
 	s.closers = append(s.closers, func() error {
 		_ = bound.Close() // Shutdown has usually closed it
@@ -65,7 +79,7 @@ func bind(at config.Address) (net.Listener, error) {
 }
 
 func (l *listener) address() config.Address {
-	return config.Address{Network: l.Addr().Network(), Addr: l.Addr().String()}
+	return config.Address{Network: l.Addr().Network(), Addr: l.Addr().String(), TLS: l.files}
 }
 
 func (l *listener) serve() error {

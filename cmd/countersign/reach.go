@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/countersign-dev/countersign/internal/scaffold"
@@ -53,13 +54,14 @@ func (f configFlag) consoleURL() string {
 type reachFlags struct {
 	configFlag
 	URL       string `env:"${env}_URL" placeholder:"URL" help:"The listener, as a URL, HOST:PORT or unix:PATH; by default the config's."`
-	TokenFile string `xor:"identity" placeholder:"FILE" help:"A file with your token. Without it, the token is COUNTERSIGN_TOKEN for agents, COUNTERSIGN_ADMIN_TOKEN for people, or else the config's."`
+	CA        string `name:"ca" env:"COUNTERSIGN_CA" placeholder:"FILE" help:"The CA of a listener with TLS; by default the config's certificate, else the system's roots."`
+	TokenFile string `xor:"identity" placeholder:"FILE" help:"A file with your token. Without it, the token is ${env}_TOKEN, the one in ${env}_TOKEN_FILE, or else the config's."`
 	As        string `xor:"identity" placeholder:"NAME" help:"Whose token to take from the config, where it has several."`
 }
 
 // command returns a command line that reaches the same sidecar as the same caller.
 func (f reachFlags) command(args ...string) string {
-	for _, flag := range [][]string{{"--url", f.URL}, {"--token-file", f.TokenFile}, {"--as", f.As}} {
+	for _, flag := range [][]string{{"--url", f.URL}, {"--ca", f.CA}, {"--token-file", f.TokenFile}, {"--as", f.As}} {
 		if flag[1] != "" {
 			args = append(args, flag...)
 		}
@@ -90,7 +92,7 @@ func (f agentFlags) connect() (*agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &agent{client.NewAgent(l.address, token), l}, nil
+	return &agent{client.NewAgent(l.address, token, l.options(token)...), l}, nil
 }
 
 func (f personFlags) connect() (*person, error) {
@@ -99,7 +101,7 @@ func (f personFlags) connect() (*person, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &person{client.NewPerson(l.address, token), l}, nil
+	return &person{client.NewPerson(l.address, token, l.options(token)...), l}, nil
 }
 
 type identities = map[string]secretref.Ref
@@ -109,27 +111,58 @@ type link struct {
 	reachFlags
 	// section is where the config lists this listener's callers.
 	section, tokenEnv string
-	// address and tokenSource are set by resolve.
-	address, tokenSource string
+	// These are set by resolve. tokenPath and the config's certificate are files, or "".
+	address, tokenSource, tokenPath, certificate string
 }
 
 // resolve settles the address and returns the token. It reads the config only
 // for what flags and environment leave open.
 func (l *link) resolve(side func(*config.Contacts) (config.Address, identities)) (token string, err error) {
-	l.address = l.URL
-	switch {
-	case l.TokenFile != "":
-		l.tokenSource = l.TokenFile
-		if token, err = readSecretFile(l.TokenFile); err != nil {
-			return "", misuse("give --token-file a file that holds only the token", "%v", err)
+	if token, err = l.givenToken(); err != nil {
+		return "", err
+	}
+	if l.address = l.URL; l.address == "" || token == "" {
+		if token, err = l.consultConfig(side, token); err != nil {
+			return "", err
 		}
-	case l.As == "":
-		token, l.tokenSource = strings.TrimSpace(os.Getenv(l.tokenEnv)), "$"+l.tokenEnv
+	} else if l.CA != "" && isHostPort(l.address) {
+		l.address = "https://" + l.address
 	}
-	if l.address != "" && token != "" {
-		return token, nil
+	if strings.HasPrefix(l.address, "https://") {
+		if _, err := l.trust(); err != nil {
+			return "", misuse("give --ca a PEM file with the CA that issued the sidecar's certificate", "%v", err)
+		}
 	}
+	return token, nil
+}
 
+func isHostPort(address string) bool {
+	return !strings.Contains(address, "://") && !strings.HasPrefix(address, "unix:")
+}
+
+// givenToken returns the token that flags or environment give, or "".
+func (l *link) givenToken() (string, error) {
+	file := l.TokenFile
+	if file == "" && l.As == "" {
+		token := strings.TrimSpace(os.Getenv(l.tokenEnv))
+		if file = os.Getenv(l.tokenEnv + "_FILE"); token != "" || file == "" {
+			l.tokenSource = "$" + l.tokenEnv
+			return token, nil
+		}
+	}
+	if file == "" {
+		return "", nil
+	}
+	l.tokenSource, l.tokenPath = file, file
+	token, err := readSecretFile(file)
+	if err != nil {
+		return "", misuse("give --token-file or $"+l.tokenEnv+"_FILE a file that holds only the token", "%v", err)
+	}
+	return token, nil
+}
+
+// consultConfig fills in the address and the token, whichever is "".
+func (l *link) consultConfig(side func(*config.Contacts) (config.Address, identities), token string) (string, error) {
 	contacts, err := config.Peek(l.path())
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", misuse("name a config with --config, give --url and "+l.ownToken()+", or start afresh with: "+commandLine("init"),
@@ -139,7 +172,10 @@ func (l *link) resolve(side func(*config.Contacts) (config.Address, identities))
 	}
 	listener, known := side(contacts)
 	own := dialable(listener)
-	l.address = cmp.Or(l.address, own)
+	l.address, l.certificate = cmp.Or(l.address, own), listener.TLS.Cert
+	if listener.Secure() && isHostPort(l.address) {
+		l.address = "https://" + l.address
+	}
 	if token != "" {
 		return token, nil
 	}
@@ -149,6 +185,21 @@ func (l *link) resolve(side func(*config.Contacts) (config.Address, identities))
 	return l.tokenFrom(known)
 }
 
+// options make a client follow the files that are renewed while it runs.
+func (l *link) options(token string) []client.Option {
+	var last atomic.Pointer[string]
+	last.Store(&token)
+	return []client.Option{client.WithTLS(l.trust), client.WithTokens(func() string {
+		// A pipe gives its token once, and a file may be caught halfway through its rotation.
+		if file, err := os.Stat(l.tokenPath); err == nil && file.Mode().IsRegular() {
+			if token, err := readSecretFile(l.tokenPath); err == nil {
+				last.Store(&token)
+			}
+		}
+		return *last.Load()
+	})}
+}
+
 func (l *link) ownToken() string { return "a token with --token-file or $" + l.tokenEnv }
 
 func (l *link) tokenFrom(known identities) (string, error) {
@@ -156,9 +207,9 @@ func (l *link) tokenFrom(known identities) (string, error) {
 	switch {
 	case len(names) == 0 && l.section == "people":
 		// A person with a token would give a fleet's sidecar the power to approve.
-		return "", misuse("in a fleet, use a desk's config; otherwise add one under people and restart the sidecar", "%s lists no people", l.path())
+		return "", misuse("in a fleet, use a desk's config; otherwise add one under people", "%s lists no people", l.path())
 	case len(names) == 0:
-		return "", misuse("add one under "+l.section+" and restart the sidecar", "%s lists no %s", l.path(), l.section)
+		return "", misuse("give "+l.ownToken()+", or add one under "+l.section, "%s lists no %s with a token", l.path(), l.section)
 	case name == "" && len(names) > 1:
 		return "", misuse("say who you are with --as NAME", "%s lists several %s: %s", l.path(), l.section, strings.Join(names, ", "))
 	case name == "":
@@ -166,7 +217,7 @@ func (l *link) tokenFrom(known identities) (string, error) {
 	case known[name].IsZero():
 		return "", misuse(suggest.Hint(name, names), "%s does not list %q under %s", l.path(), name, l.section)
 	}
-	l.tokenSource = known[name].String()
+	l.tokenSource, l.tokenPath = known[name].String(), known[name].Path()
 	token, err := known[name].Read()
 	if err != nil {
 		return "", misuse("give "+l.ownToken(), "the token of %s: %v", name, err)
@@ -186,7 +237,7 @@ func readSecretFile(path string) (string, error) {
 func dialable(a config.Address) string {
 	host, port, err := net.SplitHostPort(a.Addr)
 	if a.Network == "tcp" && err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
-		return net.JoinHostPort("127.0.0.1", port)
+		a.Addr = net.JoinHostPort("127.0.0.1", port)
 	}
 	return a.String()
 }
@@ -198,14 +249,14 @@ func (l *link) explain(err error) error {
 	case err == nil, errors.Is(err, context.Canceled):
 		return err
 	case !refused:
-		return fail(exitError, codeUnreachable, "check the address, or start the sidecar with: "+l.configFlag.command("serve"),
+		return fail(exitError, codeUnreachable, cmp.Or(tlsHint(err), "check the address, or start the sidecar with: "+l.configFlag.command("serve")),
 			"cannot reach the sidecar at %s: %v", l.address, cause(err))
 	}
 	f := refusal(problem)
 	switch problem.Code {
 	case wire.Unauthenticated:
 		f.Next = "the token came from " + l.tokenSource + "; it must be one of those under " + l.section +
-			" in the config that the sidecar started with, and " + l.address + " must be their listener"
+			" in the sidecar's config, and " + l.address + " must be their listener"
 	case wire.DigestMismatch:
 		f.Next = l.reviewAgain(problem.ID)
 	case wire.AlreadyUsed:

@@ -82,7 +82,7 @@ func (c *runCmd) execute(ctx context.Context, u *ui) (exitCode, error) {
 	}
 	defer relay.close()
 
-	s := surroundings{setup: setup, token: a.Token(), kubeContext: c.KubeContext, user: wire.ProxyUser{Task: cmp.Or(c.Task, defaultTask), Self: relay.address()}}
+	s := surroundings{setup: setup, token: relay.renewal.first, kubeContext: c.KubeContext, user: wire.ProxyUser{Task: cmp.Or(c.Task, defaultTask), Self: relay.address()}}
 	if c.Wait != nil {
 		s.user.Wait = c.Wait.String()
 	}

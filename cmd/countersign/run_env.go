@@ -89,7 +89,7 @@ func (s surroundings) kubeconfig(ca string) kubeconfig {
 // the secrets that are not the agent's: a person's token under any name, and every
 // variable that the sidecar's config or this one refers to. An agent's machine often has no config.
 func inherited(environ []string, setup *wire.ProxySetup, configPath string) []string {
-	withheld := []string{"NO_PROXY", "ALL_PROXY", configEnv, "COUNTERSIGN_ADMIN_URL", "COUNTERSIGN_ADMIN_TOKEN"}
+	withheld := []string{"NO_PROXY", "ALL_PROXY", configEnv, "COUNTERSIGN_ADMIN_URL", "COUNTERSIGN_ADMIN_TOKEN", "COUNTERSIGN_ADMIN_TOKEN_FILE"}
 	text, _ := os.ReadFile(configPath)
 	withheld = slices.Concat(withheld, setup.Withhold, config.Variables(text))
 	tokens := []string{strings.TrimSpace(os.Getenv("COUNTERSIGN_ADMIN_TOKEN"))}

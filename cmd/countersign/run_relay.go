@@ -14,12 +14,13 @@ import (
 )
 
 // A relay is a loopback port that leads to the agents' listener, since few
-// clients can use a proxy on a unix socket or behind TLS. It adds no token, so
-// it gives other users of the machine nothing.
+// clients can use a proxy on a unix socket or behind TLS. It renews the program's
+// token and adds none, so it gives other users of the machine nothing.
 type relay struct {
 	listener net.Listener
 	agent    *agent
 	ui       *ui
+	renewal  renewal
 	cancel   context.CancelFunc
 	work     sync.WaitGroup
 	// said keeps a client that retries from repeating a note.
@@ -32,7 +33,7 @@ func startRelay(a *agent, u *ui) (*relay, error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &relay{listener: listener, agent: a, ui: u, cancel: cancel}
+	r := &relay{listener: listener, agent: a, ui: u, renewal: renewal{a.Token(), a.Token}, cancel: cancel}
 	r.work.Go(func() { r.accept(ctx) })
 	return r, nil
 }
@@ -74,7 +75,7 @@ func (r *relay) carry(ctx context.Context, program net.Conn) {
 	r.work.Go(func() {
 		// A write fails if the sidecar has refused an upload, and its answer is then still to be read.
 		source := &endAware{Reader: program}
-		if _, _ = io.Copy(sidecar, source); source.ended {
+		if r.renewal.copy(sidecar, source); source.ended {
 			_ = sidecar.Close()
 		}
 	})

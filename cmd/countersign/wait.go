@@ -103,6 +103,9 @@ func (w *watch) worthPolling(ctx context.Context) bool {
 	if w.err == nil && settled(w.last) {
 		return false
 	}
+	if w.last == nil && tlsHint(w.err) != "" {
+		return false
+	}
 	return ctx.Err() == nil && !callersFault(w.err) && w.left(longPoll) > 0
 }
 

@@ -13,7 +13,9 @@ import (
 type Agent struct{ *conn }
 
 // NewAgent returns a client of the listener at a URL, HOST:PORT or unix:PATH.
-func NewAgent(address, token string) *Agent { return &Agent{dial(address, token)} }
+func NewAgent(address, token string, options ...Option) *Agent {
+	return &Agent{dial(address, token, options)}
+}
 
 func waiting(wait time.Duration) url.Values { return url.Values{"wait": {wait.String()}} }
 

@@ -7,6 +7,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -20,30 +21,47 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
+const connectTimeout = 10 * time.Second
+
 // conn is one listener and one token.
 type conn struct {
 	base  string
-	token string
+	token func() string
+	trust func() (*tls.Config, error)
 	http  *http.Client
+	// open makes a connection without TLS.
+	open func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // dial takes a URL, HOST:PORT or unix:PATH.
-func dial(address, token string) *conn {
+func dial(address, token string, options []Option) *conn {
 	// No proxy from the environment and no redirect, so the token goes nowhere else.
-	transport := &http.Transport{MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: 10 * time.Second}
-	dialer := &net.Dialer{Timeout: 10 * time.Second}
-	transport.DialContext = dialer.DialContext
-	c := &conn{base: strings.TrimSuffix(address, "/"), token: token, http: &http.Client{
+	transport := &http.Transport{MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute}
+	dialer := &net.Dialer{Timeout: connectTimeout}
+	c := &conn{base: strings.TrimSuffix(address, "/"), token: func() string { return token }, open: dialer.DialContext, http: &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	if path, unix := strings.CutPrefix(address, "unix:"); unix {
 		c.base = "http://countersign"
-		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return dialer.DialContext(ctx, "unix", path) }
+		c.open = func(ctx context.Context, _, _ string) (net.Conn, error) { return dialer.DialContext(ctx, "unix", path) }
 	} else if !strings.Contains(address, "://") {
 		c.base = "http://" + c.base
 	}
+	c.trust = func() (*tls.Config, error) { return &tls.Config{MinVersion: tls.VersionTLS12}, nil }
+	for _, option := range options {
+		option(c)
+	}
+	transport.DialContext, transport.DialTLSContext = c.open, c.openTLS
 	return c
+}
+
+func (c *conn) openTLS(ctx context.Context, network, address string) (net.Conn, error) {
+	settings, err := c.trust()
+	if err != nil {
+		return nil, err
+	}
+	return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTimeout}, Config: settings}).DialContext(ctx, network, address)
 }
 
 // Close releases idle connections.
@@ -78,7 +96,7 @@ func call[T any](ctx context.Context, c *conn, r request) (*T, error) {
 		return nil, err
 	}
 	req.URL.RawQuery = r.query.Encode()
-	req.Header.Set("Authorization", "Bearer "+c.token)
+	req.Header.Set("Authorization", "Bearer "+c.token())
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}

@@ -43,7 +43,7 @@ func (a *Agent) MCP(ctx context.Context, target string, header http.Header, mess
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	maps.Copy(request.Header, header)
-	request.Header.Set("Authorization", "Bearer "+a.token)
+	request.Header.Set("Authorization", "Bearer "+a.token())
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json, text/event-stream")
 	response, err := a.http.Do(request)

@@ -14,7 +14,9 @@ import (
 type Person struct{ *conn }
 
 // NewPerson returns a client of the listener at a URL, HOST:PORT or unix:PATH.
-func NewPerson(address, token string) *Person { return &Person{dial(address, token)} }
+func NewPerson(address, token string, options ...Option) *Person {
+	return &Person{dial(address, token, options)}
+}
 
 // List returns at most limit actions in the given states, or in any, newest
 // first. before is "" or the previous page's Before.

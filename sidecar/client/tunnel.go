@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"net"
 	"net/http"
 	"net/url"
@@ -17,7 +16,7 @@ func (a *Agent) ProxySetup(ctx context.Context) (*wire.ProxySetup, error) {
 }
 
 // Token returns the agent's token, which is also its password at the proxy.
-func (a *Agent) Token() string { return a.token }
+func (a *Agent) Token() string { return a.token() }
 
 // Dial returns a connection to the listener, on which to speak HTTP/1.1.
 func (a *Agent) Dial(ctx context.Context) (net.Conn, error) {
@@ -27,9 +26,8 @@ func (a *Agent) Dial(ctx context.Context) (net.Conn, error) {
 	}
 	// A scheme also names its default port.
 	address := net.JoinHostPort(base.Hostname(), cmp.Or(base.Port(), base.Scheme))
-	raw, err := a.http.Transport.(*http.Transport).DialContext(ctx, "tcp", address)
-	if err != nil || base.Scheme != "https" {
-		return raw, err
+	if base.Scheme == "https" {
+		return a.openTLS(ctx, "tcp", address)
 	}
-	return tls.Client(raw, &tls.Config{ServerName: base.Hostname()}), nil
+	return a.open(ctx, "tcp", address)
 }

@@ -13,19 +13,27 @@ type Address struct {
 	Network string
 	// Addr is a host and port, or an absolute path.
 	Addr string
+	// TLS is zero for plain HTTP.
+	TLS KeyPair
 }
 
-// String returns the address in the config file's notation.
+// Secure reports whether the listener speaks TLS.
+func (a Address) Secure() bool { return a.TLS != KeyPair{} }
+
+// String returns the address as a client takes it: in the config file's notation, or for TLS as a URL.
 func (a Address) String() string {
 	if a.Network == "unix" {
 		return "unix:" + a.Addr
+	}
+	if a.Secure() {
+		return "https://" + a.Addr
 	}
 	return a.Addr
 }
 
 func readListeners(listen, admin value) (forAgents, forPeople Address) {
-	forAgents = cmp.Or(listen.address(), Address{"tcp", "127.0.0.1:8470"})
-	forPeople = cmp.Or(admin.address(), Address{"tcp", "127.0.0.1:8471"})
+	forAgents = cmp.Or(listen.address(), Address{Network: "tcp", Addr: "127.0.0.1:8470"})
+	forPeople = cmp.Or(admin.address(), Address{Network: "tcp", Addr: "127.0.0.1:8471"})
 	if forAgents.collides(forPeople) && !listen.faulty() && !admin.faulty() {
 		written(admin, listen).fault("listen and admin are both on %s; give agents and people a listener each", forPeople)
 	}
@@ -46,7 +54,7 @@ func (v value) address() Address {
 		return Address{}
 	}
 	if path, ok := strings.CutPrefix(text, "unix:"); ok && strings.TrimSpace(path) != "" {
-		return Address{"unix", v.resolvePath(strings.TrimSpace(path))}
+		return Address{Network: "unix", Addr: v.resolvePath(strings.TrimSpace(path))}
 	}
 	host, port, errSplit := net.SplitHostPort(text)
 	number, errPort := strconv.ParseUint(port, 10, 16)
@@ -54,7 +62,7 @@ func (v value) address() Address {
 		v.fault("%q is not an address; write HOST:PORT, such as 127.0.0.1:8470, or unix:PATH", text)
 		return Address{}
 	}
-	return Address{"tcp", net.JoinHostPort(host, strconv.FormatUint(number, 10))}
+	return Address{Network: "tcp", Addr: net.JoinHostPort(host, strconv.FormatUint(number, 10))}
 }
 
 // collides reports whether a and b could not both be listened on.

@@ -38,7 +38,11 @@ func ConsoleURL(publicURL string, admin Address) string {
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "localhost"
 	}
-	return "http://" + net.JoinHostPort(host, port) + ConsolePath
+	scheme := "http://"
+	if admin.Secure() {
+		scheme = "https://"
+	}
+	return scheme + net.JoinHostPort(host, port) + ConsolePath
 }
 
 // SignsIn reports whether the person can prove who they are on the admin listener.
@@ -46,14 +50,18 @@ func (c *Config) SignsIn(p Person) bool {
 	return p.Token.Reveal() != "" || c.Console.OIDC != nil && (p.Email != "" || p.Subject != "")
 }
 
-func readConsole(root *section) (publicURL string, _ Console) {
+func readConsole(root *section, admin Address) (publicURL string, _ Console) {
 	s := root.key("console").section()
 	defer s.close()
 	console := Console{OIDC: optional(s.key("oidc"), readOIDC), Session: cmp.Or(s.key("session").duration(), 12*time.Hour)}
 	if console.OIDC != nil {
 		root.need("public_url", "the provider sends people back there; write public_url: https://HOST")
 	}
-	return root.key("public_url").origin(), console
+	public := root.key("public_url")
+	if publicURL = public.origin(); admin.Secure() && strings.HasPrefix(publicURL, "http:") && !public.faulty() {
+		public.fault("the admin listener speaks TLS; write https://")
+	}
+	return publicURL, console
 }
 
 func readOIDC(s *section) OIDC {

@@ -29,7 +29,7 @@ func newJar(signing ed25519.PrivateKey, c *config.Config, now func() time.Time) 
 	if err != nil {
 		return nil, err
 	}
-	j := &jar{key: key, secure: strings.HasPrefix(c.PublicURL, "https:"), now: now}
+	j := &jar{key: key, secure: c.Admin.Secure() || strings.HasPrefix(c.PublicURL, "https:"), now: now}
 	// Cookies know no ports, and one machine may run several sidecars.
 	j.prefix = "countersign-" + j.mac("name")[:6] + "-"
 	if j.secure {

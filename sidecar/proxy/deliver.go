@@ -132,7 +132,7 @@ func reset(conn net.Conn) {
 	case *tunnelConn:
 		reset(c.Conn)
 		return
-	case *net.TCPConn:
+	case interface{ SetLinger(int) error }:
 		_ = c.SetLinger(0)
 	}
 	_ = conn.Close()

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"encoding/base64"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+func TestRunRenewsTheTokenInHeadersAlone(t *testing.T) {
+	traffic := func(token string) string {
+		const decoy = "GET / HTTP/1.1\r\nX: FIRST\r\n\r\n"
+		return "POST /FIRST HTTP/1.1\r\nHost: a\r\nauthorization: Bearer " + token + "\r\nContent-Length: 28\r\n\r\n" + decoy +
+			"PUT / HTTP/1.1\r\nHost: a\r\nLong: " + strings.Repeat("x", 9000) + "\r\nX-Api-Key: " + token + "\r\nTransfer-Encoding: chunked\r\n\r\n1c;a=b\r\n" + decoy + "\r\n0\r\nT: FIRST\r\n\r\n" +
+			"CONNECT a:443 HTTP/1.1\r\nHost: a:443\r\nProxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("task:"+token)) + "\r\n\r\n" +
+			"\x16\x03\x01" + decoy
+	}
+	for _, token := range []string{"FIRST", "a-longer-second"} {
+		var sent strings.Builder
+		renewal{"FIRST", func() string { return token }}.copy(&sent, iotest.OneByteReader(strings.NewReader(traffic("FIRST"))))
+		equal(t, sent.String(), traffic(token))
+	}
+}

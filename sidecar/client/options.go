@@ -1,0 +1,17 @@
+package client
+
+import "crypto/tls"
+
+// An Option changes how a listener is reached.
+type Option func(*conn)
+
+// WithTLS verifies an https:// listener by the settings that trust returns, in
+// place of the system's roots. It is called for each connection, so it can follow renewed files.
+func WithTLS(trust func() (*tls.Config, error)) Option {
+	return func(c *conn) { c.trust = trust }
+}
+
+// WithTokens asks current for the token of each request, for one that rotates.
+func WithTokens(current func() string) Option {
+	return func(c *conn) { c.token = current }
+}

@@ -1,0 +1,73 @@
+package sidecar
+
+import (
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"testing"
+
+	"github.com/countersign-dev/countersign/sidecar/config"
+)
+
+func TestAFullListenerShedsQuietConnectionsAndRefusesRequests(t *testing.T) {
+	t.Parallel()
+	const most, mostBusy = 16, 12
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	arrived, release := make(chan struct{}), make(chan struct{})
+	s := &Sidecar{log: slog.New(slog.DiscardHandler)}
+	l, err := s.listen("listen", config.Address{Network: "tcp", Addr: "127.0.0.1:0"}, most, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/wait" {
+			arrived <- struct{}{}
+			<-release
+		}
+		w.WriteHeader(http.StatusNoContent)
+	}))
+	check(err)
+	go func() { _ = l.serve() }()
+	defer l.server.Close()
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	get := func(path string) int {
+		response, err := client.Get("http://" + l.Addr().String() + path)
+		if err != nil {
+			t.Error(err)
+			return 0
+		}
+		defer response.Body.Close()
+		return response.StatusCode
+	}
+
+	// They never end their header, or their body.
+	var slow []net.Conn
+	for i := range most {
+		conn, err := net.Dial("tcp", l.Addr().String())
+		check(err)
+		defer conn.Close()
+		_, err = io.WriteString(conn, []string{"GET / HTTP/1.1\r\nHo", "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n"}[i%2])
+		check(err)
+		slow = append(slow, conn)
+	}
+	answers := make(chan int)
+	for range mostBusy {
+		go func() { answers <- get("/wait") }()
+		<-arrived
+	}
+	_, _ = io.Copy(io.Discard, slow[0]) // returns because it was closed
+	if refused, alive := get("/"), get("/healthz"); refused != http.StatusServiceUnavailable || alive != http.StatusNoContent {
+		t.Errorf("a full listener answered %d, and %d for /healthz", refused, alive)
+	}
+	close(release)
+	for range mostBusy {
+		if status := <-answers; status != http.StatusNoContent {
+			t.Errorf("a waiter got %d", status)
+		}
+	}
+	if status := get("/"); status != http.StatusNoContent {
+		t.Errorf("after the waiters left, a request got %d", status)
+	}
+}
