@@ -62,7 +62,7 @@ func (s *Source) records() iter.Seq2[placed, error] {
 		var origin string
 		var last Cursor
 		var waiting []placed
-		for line, err := range s.lines() {
+		for line, err := range s.boundedLines() {
 			switch {
 			case err != nil:
 				yield(line, err)

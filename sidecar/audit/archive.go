@@ -5,13 +5,9 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/countersign-dev/countersign/internal/durable"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
@@ -28,9 +24,9 @@ type Archiver struct {
 	Log    *slog.Logger
 
 	name string
-	// file was begun in hour, and ends at written.
-	file, hour string
-	written    Cursor
+	file archiveFile
+	// appendFile is nil for durable.Append.
+	appendFile func(path string, data []byte) error
 }
 
 type progress struct {
@@ -113,33 +109,4 @@ func (a *Archiver) page(waiting []*seal) (page []*seal, records int) {
 		records += int(s.checkpoint.size - s.checkpoint.since)
 	}
 	return waiting, records
-}
-
-// write begins a file whenever it cannot continue its own, so that each file
-// verifies by itself and a torn line is always a file's last.
-func (a *Archiver) write(ctx context.Context, page []*seal) (err error) {
-	var text []byte
-	first, hour := page[0].checkpoint, time.Now().UTC().Format("2006-01-02T15")
-	_, moved := os.Stat(a.file)
-	if from := cursorAt(first.origin, first.since); from != a.written || hour != a.hour || moved != nil {
-		if !from.Valid() {
-			return fmt.Errorf("the seal at %.50q is damaged", from)
-		}
-		a.file, a.hour = filepath.Join(a.Dir, fmt.Sprintf("%s-%s-%s.jsonl", from, hour, rand.Text()[:6])), hour
-		text = page[0].start().AppendTo(text)
-	}
-	a.written = ""
-	for _, s := range page {
-		if text, err = (&Reader{Ledger: a.Ledger}).appendSeal(ctx, text, s); err != nil {
-			return err
-		}
-	}
-	if err := os.MkdirAll(a.Dir, 0o700); err != nil {
-		return err
-	}
-	if err := durable.Append(a.file, text); err != nil {
-		return err
-	}
-	a.written = page[len(page)-1].checkpoint.cursor()
-	return nil
 }

@@ -6,7 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/countersign-dev/countersign/internal/durable"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
@@ -63,11 +65,11 @@ func TestAnArchiveSurvivesACrashAndShowsAMissingFile(t *testing.T) {
 	if _, err := a.Step(t.Context()); err == nil {
 		t.Fatal("the commit succeeded")
 	}
-	w.check(os.Truncate(a.file, must(os.Stat(a.file)).Size()-20))
+	w.check(os.Truncate(a.file.path, must(os.Stat(a.file.path)).Size()-20))
 	a.Ledger = w
 	w.archive(a)
-	repeating := a.file
-	a.hour = "the one before"
+	repeating := a.file.path
+	a.file.hour = "the one before"
 	w.seal(1)
 	w.archive(a)
 
@@ -85,13 +87,80 @@ func TestAnArchiveSurvivesACrashAndShowsAMissingFile(t *testing.T) {
 	w.damaged(w.verify(must(Open(a.Dir))), "records 5 to 6")
 }
 
+func (w *world) files(a *Archiver, want int) {
+	w.t.Helper()
+	if files := must(os.ReadDir(a.Dir)); len(files) != want {
+		w.t.Fatalf("the archive has %v, want %d files", files, want)
+	}
+}
+
+func TestRetriesLeaveNothingBehindInTheArchive(t *testing.T) {
+	t.Parallel()
+	for name, breakIt := range map[string]func(*world, *Archiver){
+		"a full disk": func(_ *world, a *Archiver) {
+			a.appendFile = func(path string, data []byte) error {
+				return errors.Join(durable.Append(path, data[:len(data)/2]), syscall.ENOSPC)
+			}
+		},
+		"a ledger that takes no write": func(w *world, a *Archiver) { a.Ledger = failing{Ledger: w} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			a := w.archiver()
+			// The first round has to begin a file, and the second continues it.
+			for round := range int64(2) {
+				breakIt(w, a)
+				for range 3 {
+					w.seal(1)
+					if _, err := a.Step(t.Context()); err == nil {
+						t.Fatal("the step succeeded")
+					}
+				}
+				a.appendFile, a.Ledger = nil, w
+				w.archive(a)
+				w.files(a, 1)
+				if r := w.intact(must(Open(a.Dir)), 7+6*round); len(r.Unknown) != 1 {
+					t.Errorf("more than its end is unknown: %q", r.Unknown)
+				}
+			}
+		})
+	}
+}
+
+func TestATornFileSortsBeforeTheOneThatRepeatsIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	survivor := w.archiver()
+	crash := func() {
+		a := &Archiver{Ledger: failing{Ledger: w}, Dir: survivor.Dir, Retain: survivor.Retain}
+		if _, err := a.Step(t.Context()); err == nil {
+			t.Fatal("the commit succeeded")
+		}
+		w.check(os.Truncate(a.file.path, a.file.size-20))
+	}
+	w.seal(1)
+	for range 12 {
+		crash()
+	}
+	w.archive(survivor)
+	w.intact(must(Open(survivor.Dir)), 3)
+
+	// A replica takes over, and dies in its first file.
+	survivor.Shared, survivor.file.wroteAt = true, time.Time{}
+	w.seal(1)
+	crash()
+	w.archive(survivor)
+	w.intact(must(Open(survivor.Dir)), 5)
+	w.files(survivor, 15)
+}
+
 func TestRecordsThatWereAddedToAnArchiveFile(t *testing.T) {
 	w := newWorld(t)
 	a := w.archiver()
 	w.seal(1)
 	w.archive(a)
-	first := a.file
-	a.hour = "the one before"
+	first := a.file.path
+	a.file.hour = "the one before"
 	w.seal(1)
 	w.archive(a)
 	forge := func(from, to int64) {
@@ -119,7 +188,7 @@ func TestAnArchiveFileThatWasMovedAwayIsNotContinued(t *testing.T) {
 	a := w.archiver()
 	w.seal(1)
 	w.archive(a)
-	w.check(os.Remove(a.file))
+	w.check(os.Remove(a.file.path))
 	w.seal(1)
 	w.archive(a)
 	w.intact(must(Open(a.Dir)), 2)

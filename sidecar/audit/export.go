@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -86,7 +87,7 @@ func (e *Export) write(out io.Writer, page *wire.SealedPage) error {
 		return err
 	}
 	e.From, e.After = Cursor(page.From), Cursor(page.After)
-	if e.Records += int64(strings.Count("\n"+page.Lines, "\n"+`{"v":1,"index":`)); e.Progress != nil && page.Lines != "" {
+	if e.Records += int64(strings.Count("\n"+page.Lines, "\n"+recordOpens)); e.Progress != nil && page.Lines != "" {
 		e.Progress()
 	}
 	return nil
@@ -151,23 +152,24 @@ func lastCheckpoint(file *os.File) (last *checkpoint, keep int64, _ error) {
 	}
 	for window := int64(64 << 10); ; window *= 4 {
 		from := max(0, info.Size()-window)
-		tail := make([]byte, info.Size()-from)
-		if _, err := file.ReadAt(tail, from); err != nil {
-			return nil, 0, err
-		}
-		offset := from
-		for text := range bytes.Lines(tail) {
-			begins := offset
-			offset += int64(len(text))
-			line, err := parseLine(bytes.TrimRight(text, "\r\n"))
-			if err != nil || !bytes.HasSuffix(text, []byte("\n")) {
+		tail := bufio.NewReaderSize(io.NewSectionReader(file, from, window), longestNote)
+		for offset, begins := from, from; ; {
+			text, err := tail.ReadSlice('\n')
+			if offset += int64(len(text)); errors.Is(err, bufio.ErrBufferFull) {
 				continue
+			} else if errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				return nil, 0, err
 			}
-			if c, err := parseCheckpoint(line.Checkpoint); err == nil {
-				last, keep = c, offset
-			} else if line.End != "" && last != nil && begins == keep {
-				keep = offset
+			if line, err := parseLine(bytes.TrimRight(text, "\r\n")); err == nil && offset-begins == int64(len(text)) {
+				if c, err := parseCheckpoint(line.Checkpoint); err == nil {
+					last, keep = c, offset
+				} else if line.End != "" && last != nil && begins == keep {
+					keep = offset
+				}
 			}
+			begins = offset
 		}
 		if last != nil || from == 0 {
 			return last, keep, nil

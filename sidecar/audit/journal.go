@@ -135,6 +135,10 @@ func (j *Journal) record(ctx context.Context, f fact) error {
 		if err != nil {
 			return err
 		}
+		if len(f.event.Data) > longestContent {
+			j.Log.Warn("the policy is too large for the audit log, which records only its id", "policy", f.event.Detail)
+			f.event.Data = nil
+		}
 	}
 	if err := f.event.AppendTo(batch); err != nil {
 		return err

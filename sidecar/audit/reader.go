@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -120,7 +121,7 @@ func (r *Reader) payloadOf(ctx context.Context, line *Line) ([]byte, error) {
 		return nil, nil
 	}
 	id, bound := boundPayload(line)
-	if bound.Length == 0 {
+	if bound.Length == 0 || base64.StdEncoding.EncodedLen(bound.Length)+len(line.Record) > longestContent {
 		return nil, nil
 	}
 	payload, err := r.Payload(ctx, id)

@@ -92,7 +92,7 @@ func (s *Source) prove(ctx context.Context, wanted func(*Line) bool, found func(
 	var sealed *tree
 	var leaves []tlog.Hash
 	var waiting []placed
-	for line, err := range s.lines() {
+	for line, err := range s.boundedLines() {
 		switch {
 		case err != nil:
 			return err

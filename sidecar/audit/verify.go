@@ -91,7 +91,7 @@ func Verify(ctx context.Context, s *Source, c Checks) (_ *Report, err error) {
 }
 
 func (v *verifier) read(ctx context.Context, s *Source) error {
-	for line, err := range s.lines() {
+	for line, err := range s.boundedLines() {
 		if err == nil {
 			v.at, err = line.Place, ctx.Err()
 		}

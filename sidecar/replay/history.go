@@ -11,10 +11,7 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
 
-const (
-	mostVersions = 256
-	longestLine  = 128 << 20
-)
+const mostVersions = 256
 
 // A History keeps the latest policies whose source is in the export that is written to it.
 // One goroutine may write while others replay.
@@ -38,7 +35,7 @@ func versionOf(p *policy.Policy) *version { return &version{p, p.Guards(), p.Res
 // Write never fails: a damaged line is for the reader of the actions to report.
 func (h *History) Write(text []byte) (int, error) {
 	for part := range bytes.Lines(text) {
-		if len(h.line) < longestLine {
+		if len(h.line) < audit.LongestLine {
 			h.line = append(h.line, part...)
 		}
 		if part[len(part)-1] == '\n' {
