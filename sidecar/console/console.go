@@ -51,6 +51,7 @@ type Console struct {
 	jar     *jar
 	// provider is nil without OIDC.
 	provider *provider
+	guesses  guesses
 
 	mu          sync.Mutex
 	invitations map[string]invitation

@@ -111,12 +111,26 @@ func (c *Console) signInByToken(v *visit) error {
 	if visitor, known := visitorCookie.get(c.jar, v.r); !known || !c.jar.accepts(v.posted("csrf"), visitor) {
 		return c.askToSignIn(v, next, errForged)
 	}
-	person, known := c.People.Holder(strings.TrimSpace(v.posted("token")))
-	if !known {
-		c.Log.Warn("a sign-in with an unknown token was refused", "from", v.r.RemoteAddr)
-		return c.askToSignIn(v, next, wire.Refuse(wire.Forbidden, "An agent's token never signs in.", "that is not a person's token"))
+	try := c.guesses.count(c.Now())
+	if try == freeGuesses+1 {
+		c.Log.Warn("many sign-ins have failed, so each is slowed and not logged for a minute", "from", v.r.RemoteAddr)
 	}
-	return c.admit(v, person, "console:token", next)
+	if try > freeGuesses {
+		select {
+		case <-time.After(guessPause):
+		case <-v.r.Context().Done():
+			return nil
+		}
+	}
+	person, known := c.People.Holder(strings.TrimSpace(v.posted("token")))
+	if known {
+		c.guesses.forgive()
+		return c.admit(v, person, "console:token", next)
+	}
+	if try <= freeGuesses {
+		c.Log.Warn("a sign-in with an unknown token was refused", "from", v.r.RemoteAddr)
+	}
+	return c.askToSignIn(v, next, wire.Refuse(wire.Forbidden, "An agent's token never signs in.", "that is not a person's token"))
 }
 
 type invitation struct {
