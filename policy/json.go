@@ -60,7 +60,7 @@ func (p *parser) parse(text []byte, s *selection, options jsontext.Options) (*as
 	} else if err != nil {
 		return nil, err
 	}
-	if len(bytes.TrimSpace(text[p.decoder.InputOffset():])) > 0 {
+	if len(bytes.TrimLeft(text[p.decoder.InputOffset():], " \t\r\n")) > 0 {
 		return nil, errors.New("text follows the JSON document")
 	}
 	return term, nil

@@ -22,7 +22,8 @@ func ParseCredential(text, dir string) (Ref, error) {
 	path, field, hasField := strings.Cut(strings.TrimSpace(name), "#")
 	path = strings.Trim(path, "/")
 	switch first, _, _ := strings.Cut(path, "/"); {
-	case !IsVaultPath(path):
+	// With a space at its end, the reference would be written like another.
+	case !IsVaultPath(path), strings.TrimSpace(path) != path:
 		return Ref{}, errors.New(`not a plain Vault path; write it as for "vault kv get", with no empty or dot segment and none of * + ? % # \ " { }`)
 	case first == "sys" || first == "auth":
 		return Ref{}, errors.New("sys/ and auth/ hold Vault's own credentials, which are for no target; name a path in a secrets engine")

@@ -93,7 +93,40 @@ func copyLine(to io.Writer, from *bufio.Reader) error {
 	}
 }
 
-// nextEvent returns the next server-sent event that holds a message.
+// eventLines returns an event stream without a byte-order mark, and with line
+// feeds for its line ends, which may also be CRLF or CR.
+func eventLines(stream io.Reader) *bufio.Reader {
+	lines := bufio.NewReader(&lineFeeds{source: stream})
+	// No event is shorter than the mark, so this waits for nothing that could be acted on.
+	if start, _ := lines.Peek(len("\uFEFF")); string(start) == "\uFEFF" {
+		_, _ = lines.Discard(len(start))
+	}
+	return lines
+}
+
+type lineFeeds struct {
+	source  io.Reader
+	afterCR bool
+}
+
+func (l *lineFeeds) Read(p []byte) (int, error) {
+	n, err := l.source.Read(p)
+	if !l.afterCR && bytes.IndexByte(p[:n], '\r') < 0 {
+		return n, err
+	}
+	kept := p[:0]
+	for _, b := range p[:n] {
+		if b == '\r' {
+			kept = append(kept, '\n')
+		} else if b != '\n' || !l.afterCR {
+			kept = append(kept, b)
+		}
+		l.afterCR = b == '\r'
+	}
+	return len(kept), err
+}
+
+// nextEvent returns the next server-sent event that holds a message. Its stream is from [eventLines].
 func nextEvent(stream *bufio.Reader, f *frame) (*incoming, error) {
 	const field = "data:"
 	for {
@@ -101,7 +134,7 @@ func nextEvent(stream *bufio.Reader, f *frame) (*incoming, error) {
 		if err != nil {
 			return nil, err
 		}
-		blank := start[0] == '\n' || start[0] == '\r'
+		blank := start[0] == '\n'
 		to := io.Discard
 		if start[0] == field[0] {
 			if start, _ = stream.Peek(len(field)); bytes.Equal(start, []byte(field)) {

@@ -1,7 +1,6 @@
 package mcpconn
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -237,7 +236,7 @@ func (p *post) readBody(response *httpexec.Response) (*Answer, error) {
 }
 
 func (p *post) readEvents(response *httpexec.Response) (*Answer, error) {
-	events, f := bufio.NewReader(response.Body), &frame{limit: p.limit}
+	events, f := eventLines(response.Body), &frame{limit: p.limit}
 	for {
 		m, err := nextEvent(events, f)
 		if err != nil {

@@ -21,7 +21,7 @@ func (s *Scrubber) JSON(document jsontext.Value) jsontext.Value {
 	encoder := jsontext.NewEncoder(&out)
 	for {
 		token, err := decoder.ReadToken()
-		if errors.Is(err, io.EOF) && !s.holds(out.Bytes()) {
+		if _, values := decoder.StackIndex(0); errors.Is(err, io.EOF) && values == 1 && !s.holds(out.Bytes()) {
 			return bytes.TrimSpace(out.Bytes())
 		}
 		if err != nil || s.writeToken(encoder, token) != nil {

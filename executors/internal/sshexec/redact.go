@@ -60,6 +60,9 @@ func secretNumbers(key crypto.PrivateKey) [][]byte {
 
 // addBase64 covers the three places where data can fall in a longer text.
 func (r *redactor) addBase64(data []byte) {
+	if len(data) == 0 {
+		return
+	}
 	for before := range 3 {
 		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, before), data...))
 		r.add(encoded[(before*8+5)/6 : (before+len(data))*8/6])
