@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -82,9 +83,15 @@ func withoutCredential(target string, site executors.HTTPSite, token string) str
 	return path + "?" + strings.Join(kept, "&")
 }
 
+var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
+
 // refuseStrayToken covers the places from which the token cannot be removed without changing what the request means.
 func refuseStrayToken(m *gate.Message, token string) error {
-	decoded, _ := url.PathUnescape(m.Path)
+	decoded, err := url.PathUnescape(m.Path)
+	if err != nil {
+		// One stray percent sign must not hide what the other escapes spell.
+		decoded = percentEscape.ReplaceAllStringFunc(m.Path, func(escape string) string { b, _ := url.PathUnescape(escape); return b })
+	}
 	var place string
 	switch {
 	case strings.Contains(m.Path, token) || strings.Contains(decoded, token):
