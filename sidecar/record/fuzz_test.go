@@ -27,6 +27,7 @@ func stable[T interface{ Encode() ([]byte, error) }](t *testing.T, stored []byte
 func FuzzRecord(f *testing.F) {
 	f.Add([]byte(`{"v":1,"state":"approved","proposal":{"id":"a","run":"on_approval","created_at":"2026-01-02T03:04:05.678Z"},"action":{"n":1.0},` +
 		`"deadline":"2026-01-02T04:04:05.678Z","owner":{"instance":"i","attempt":1},"claims":[{"kind":"outcome","at":"2026-01-02T03:04:05.678Z"}],"check":{}}`))
+	f.Add([]byte(`{"v":1,"state":"executd"}`))
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		stable(t, stored, Decode)
 		if r, err := Decode(stored); err == nil && r.NotRun() && (r.State.Consumed() || r.State.Waiting() || !slices.Contains(States(), r.State)) {

@@ -170,6 +170,10 @@ func Decode(stored []byte) (*Record, error) {
 	if err := json.Unmarshal(stored, &r); err != nil {
 		return nil, fmt.Errorf("damaged record: %w", err)
 	}
+	// Any other state would pass for one that is over and did not run.
+	if r.Format == Format && !slices.Contains(States(), r.State) {
+		return nil, fmt.Errorf("damaged record: %.40q is not a state", r.State)
+	}
 	return &r, checkFormat("record", r.Format)
 }
 
