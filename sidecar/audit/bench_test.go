@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"io"
 	"syscall"
 	"testing"
 
@@ -32,5 +33,13 @@ func BenchmarkSeal(b *testing.B) {
 			w.seal(0)
 			b.ReportMetric(float64(processorTime()-before)/float64(b.N*MostInSeal), "cpu-ns/claim")
 		})
+	}
+}
+
+func BenchmarkExportWithPayloads(b *testing.B) {
+	w := newWorld(b)
+	w.seal(5000)
+	for b.Loop() {
+		w.check(w.exporter().Run(b.Context(), io.Discard))
 	}
 }

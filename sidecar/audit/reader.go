@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -10,12 +11,10 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
-	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
@@ -133,18 +132,21 @@ func (r *Reader) payloadOf(ctx context.Context, line *Line) ([]byte, error) {
 
 // boundPayload returns the payload that a decision's action binds, which is zero for any other record.
 func boundPayload(line *Line) (id string, bound envelope.Payload) {
-	var claim record.AuditEntry
-	var action struct {
-		Arguments map[string]jsontext.Value `json:"arguments"`
+	var claim struct {
+		ID     string `json:"id"`
+		Action struct {
+			Arguments struct {
+				Body  envelope.Payload `json:"body"`
+				Stdin envelope.Payload `json:"stdin"`
+				JSON  envelope.Payload `json:"json"`
+			} `json:"arguments"`
+		} `json:"action"`
 	}
-	if json.Unmarshal(line.Record, &claim) == nil && json.Unmarshal(claim.Action, &action) == nil {
-		for _, name := range []string{"body", "stdin", "json"} {
-			if json.Unmarshal(action.Arguments[name], &bound) == nil {
-				break
-			}
-		}
+	if !bytes.Contains(line.Record, []byte(`"arguments"`)) || json.Unmarshal(line.Record, &claim) != nil {
+		return "", bound
 	}
-	return claim.ID, bound
+	arguments := claim.Action.Arguments
+	return claim.ID, cmp.Or(arguments.Body, arguments.Stdin, arguments.JSON)
 }
 
 // Page returns the lines after a cursor, for an export that began at from, or

@@ -1,13 +1,13 @@
 package sshexec
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/rsa"
 	"encoding/base64"
 	"encoding/hex"
-	"io"
 	"strings"
 
 	"github.com/countersign-dev/countersign/executors/internal/scrub"
@@ -23,11 +23,36 @@ const window = 16
 // their characters. A nil redactor changes nothing.
 type redactor struct {
 	whole  *scrub.Scrubber
-	pieces map[[window]byte]struct{}
+	pieces map[piece]struct{}
+	// sieve has the bit of each piece set, which spares most bytes a look into the map.
+	sieve [1 << (sieveBits - 6)]uint64
+}
+
+// A piece is the last [window] characters that were read.
+type piece struct{ older, newer uint64 }
+
+func (p piece) followedBy(b byte) piece {
+	return piece{p.older<<8 | p.newer>>56, p.newer<<8 | uint64(b)}
+}
+
+const sieveBits = 18
+
+func (p piece) inSieve() (word, bit uint64) {
+	const mix = 0x9E3779B97F4A7C15
+	hash := p.newer * mix >> (64 - sieveBits)
+	return hash / 64, 1 << (hash % 64)
+}
+
+func (r *redactor) has(p piece) bool {
+	if word, bit := p.inSieve(); r.sieve[word]&bit == 0 {
+		return false
+	}
+	_, secret := r.pieces[p]
+	return secret
 }
 
 func newRedactor(file string, key crypto.PrivateKey) *redactor {
-	r := &redactor{whole: scrub.New(file), pieces: map[[window]byte]struct{}{}}
+	r := &redactor{whole: scrub.New(file), pieces: map[piece]struct{}{}}
 	for _, number := range secretNumbers(key) {
 		r.addBase64(number)
 		digits := hex.EncodeToString(number)
@@ -70,8 +95,12 @@ func (r *redactor) addBase64(data []byte) {
 }
 
 func (r *redactor) add(text string) {
-	for data := []byte(text); len(data) >= window; data = data[1:] {
-		r.pieces[[window]byte(data)] = struct{}{}
+	var p piece
+	for i := range len(text) {
+		if p = p.followedBy(text[i]); i+1 >= window {
+			word, bit := p.inSieve()
+			r.pieces[p], r.sieve[word] = struct{}{}, r.sieve[word]|bit
+		}
 	}
 }
 
@@ -79,9 +108,11 @@ func (r *redactor) redact(output []byte) []byte {
 	if r == nil {
 		return output
 	}
-	output, _ = io.ReadAll(r.whole.Reader(strings.NewReader(string(output)), scrub.Framed)) // memory has no errors
+	scrubbed := bytes.NewBuffer(make([]byte, 0, len(output)+bytes.MinRead))
+	_, _ = scrubbed.ReadFrom(r.whole.Reader(bytes.NewReader(output), scrub.Framed)) // memory has no errors
+	output = scrubbed.Bytes()
 	var clean []byte
-	var recent [window]byte
+	var recent piece
 	var offsets [window]int
 	// Output before copied is in clean, or is redacted.
 	copied, seen, lastMatch := 0, 0, -window
@@ -90,13 +121,12 @@ func (r *redactor) redact(output []byte) []byte {
 		if b == '\\' && i+1 < len(output) && (output[i+1] == 'n' || output[i+1] == 'r') {
 			i++
 		}
-		if !isBase64(b) {
+		if !isBase64[b] {
 			continue
 		}
-		copy(recent[:], recent[1:])
-		recent[window-1], offsets[seen%window] = b, i
+		recent, offsets[seen%window] = recent.followedBy(b), i
 		seen++
-		if _, secret := r.pieces[recent]; !secret {
+		if !r.has(recent) {
 			continue
 		}
 		if seen-lastMatch > window {
@@ -104,9 +134,15 @@ func (r *redactor) redact(output []byte) []byte {
 		}
 		copied, lastMatch = i+1, seen
 	}
+	if copied == 0 {
+		return output
+	}
 	return append(clean, output[copied:]...)
 }
 
-func isBase64(b byte) bool {
-	return 'A' <= b && b <= 'Z' || 'a' <= b && b <= 'z' || '0' <= b && b <= '9' || b == '+' || b == '/'
-}
+var isBase64 = func() (table [256]bool) {
+	for _, b := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/" {
+		table[b] = true
+	}
+	return table
+}()
