@@ -48,8 +48,12 @@ type doors struct {
 
 func (p doorParts) open() (*doors, error) {
 	c := p.config
+	agents, err := door.NewAgents(c, p.log)
+	if err != nil {
+		return nil, err
+	}
 	calls := &api.API{
-		Gate: p.gate, Desk: p.desk, Agents: door.Tokens{}, People: door.Tokens{},
+		Gate: p.gate, Desk: p.desk, Agents: agents, People: door.Tokens{},
 		JWKS: p.keys.JWKS(), Notary: p.notary, Limits: c.Limits, Times: c.Times, PolicyError: p.policyError,
 	}
 	d := &doors{endStreams: func() {}}
@@ -61,11 +65,6 @@ func (p doorParts) open() (*doors, error) {
 
 func (p doorParts) openForAgents(d *doors, calls *api.API) error {
 	c := p.config
-	tokens := make(map[string]string)
-	for name, agent := range c.Agents {
-		tokens[name] = agent.Token.Reveal()
-		calls.Agents.Add(name, tokens[name])
-	}
 	mux := calls.AgentMux()
 	var offers []executors.Offer
 	if p.boundary != nil {
@@ -74,7 +73,7 @@ func (p doorParts) openForAgents(d *doors, calls *api.API) error {
 		tools.Route(mux)
 		d.endStreams = tools.EndStreams
 	}
-	relay := proxy.New(proxy.Options{Gate: p.gate, Tokens: tokens, Limits: c.Limits, Times: c.Times, Withhold: c.Variables})
+	relay := proxy.New(proxy.Options{Gate: p.gate, Agents: calls.Agents, Limits: c.Limits, Times: c.Times, Withhold: c.Variables})
 	tunnels, err := relay.Tunnels(offers, p.key, c.Name)
 	if err != nil {
 		return err

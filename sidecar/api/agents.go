@@ -1,13 +1,14 @@
 package api
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-func (a *API) propose(w http.ResponseWriter, r *http.Request, agent string) error {
+func (a *API) propose(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error {
 	wait, err := a.readWait(r, a.Times.Wait)
 	if err != nil {
 		return err
@@ -19,11 +20,11 @@ func (a *API) propose(w http.ResponseWriter, r *http.Request, agent string) erro
 	if err != nil {
 		return err
 	}
-	action, err := a.Gate.Propose(r.Context(), agent, proposal, r.Header.Get("Idempotency-Key"), wait)
+	action, err := a.Gate.Propose(ctx, agent, proposal, r.Header.Get("Idempotency-Key"), wait)
 	return a.writeAction(w, r, action, err)
 }
 
-func (a *API) read(w http.ResponseWriter, r *http.Request, agent string) error {
+func (a *API) read(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error {
 	// The mux sends HEAD here too, and its caller would never see the result that it was handed.
 	if r.Method == http.MethodHead {
 		return wire.Refuse(wire.MethodNotAllowed, "Use GET.", "an action cannot be read with HEAD")
@@ -32,11 +33,11 @@ func (a *API) read(w http.ResponseWriter, r *http.Request, agent string) error {
 	if err != nil {
 		return err
 	}
-	action, err := a.Gate.Read(r.Context(), agent, r.PathValue("id"), wait)
+	action, err := a.Gate.Read(ctx, agent, r.PathValue("id"), wait)
 	return a.writeAction(w, r, action, err)
 }
 
-func (a *API) execute(w http.ResponseWriter, r *http.Request, agent string) error {
+func (a *API) execute(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error {
 	wait, err := a.readWait(r, a.Times.Wait)
 	if err != nil {
 		return err
@@ -46,12 +47,12 @@ func (a *API) execute(w http.ResponseWriter, r *http.Request, agent string) erro
 	if err != nil {
 		return err
 	}
-	action, err := a.Gate.Execute(r.Context(), agent, r.PathValue("id"), presented.Presentation(), wait)
+	action, err := a.Gate.Execute(ctx, agent, r.PathValue("id"), presented.Presentation(), wait)
 	return a.writeAction(w, r, action, err)
 }
 
-func (a *API) withdraw(w http.ResponseWriter, r *http.Request, agent string) error {
-	action, err := a.Gate.Withdraw(r.Context(), agent, r.PathValue("id"))
+func (a *API) withdraw(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error {
+	action, err := a.Gate.Withdraw(ctx, agent, r.PathValue("id"))
 	return a.writeAction(w, r, action, err)
 }
 

@@ -5,6 +5,8 @@
 package api
 
 import (
+	"cmp"
+	"context"
 	_ "embed"
 	"net/http"
 	"slices"
@@ -25,10 +27,11 @@ var OpenAPI []byte
 
 // API serves a gate.
 type API struct {
-	Gate           *gate.Gate
-	Desk           *gate.Desk
-	Agents, People door.Tokens
-	JWKS           envelope.JWKS
+	Gate   *gate.Gate
+	Desk   *gate.Desk
+	Agents *door.Agents
+	People door.Tokens
+	JWKS   envelope.JWKS
 	// Notary signs the ends of exports.
 	Notary *audit.Notary
 	Limits config.Limits
@@ -37,70 +40,82 @@ type API struct {
 	PolicyError func() error
 }
 
-// A call handles one request of an authenticated caller.
-type call func(w http.ResponseWriter, r *http.Request, caller string) error
+// A call handles one request of an authenticated person.
+type call func(w http.ResponseWriter, r *http.Request, person string) error
 
-// A side is one listener and the kind of caller that it serves.
-type side struct {
-	api          *API
-	mux          *http.ServeMux
-	tokens       door.Tokens
-	otherTokens  door.Tokens
-	holder, hint string
-}
+// An agentCall handles one request of an authenticated agent.
+type agentCall func(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error
 
 // AgentMux returns the routes of the agents' listener.
 func (a *API) AgentMux() *http.ServeMux {
-	s := a.newSide(a.Agents, a.People, "an agent's", "That is a person's token: use it on the admin listener.")
-	s.route("POST /v1/actions", a.propose)
-	s.route("GET /v1/actions/{id}", a.read)
-	s.route("POST /v1/actions/{id}/execute", a.execute)
-	s.route("DELETE /v1/actions/{id}", a.withdraw)
-	return s.mux
+	mux := a.newMux()
+	mux.HandleFunc("POST /v1/actions", a.forAgent(a.propose))
+	mux.HandleFunc("GET /v1/actions/{id}", a.forAgent(a.read))
+	mux.HandleFunc("POST /v1/actions/{id}/execute", a.forAgent(a.execute))
+	mux.HandleFunc("DELETE /v1/actions/{id}", a.forAgent(a.withdraw))
+	return mux
 }
 
 // AdminMux returns the routes of the admin listener.
 func (a *API) AdminMux() *http.ServeMux {
-	s := a.newSide(a.People, a.Agents, "a person's", "That is an agent's token, which never reviews or votes: use it on the agents' listener.")
-	s.route("GET /v1/pauses", a.pauses)
-	s.route("POST /v1/pauses", a.changePauses(a.Desk.Pause))
-	s.route("POST /v1/pauses/resume", a.changePauses(a.Desk.Resume))
-	s.route("GET /v1/actions", a.list)
-	s.route("GET /v1/actions/{id}", a.review)
-	s.route("POST /v1/actions/{id}/votes", a.vote)
-	s.route("POST /v1/actions/{id}/resolution", a.resolve)
-	s.route("GET /v1/claims", a.claims)
-	s.route("GET /v1/audit", a.sealed)
-	return s.mux
+	mux := a.newMux()
+	mux.HandleFunc("GET /v1/pauses", a.forPerson(a.pauses))
+	mux.HandleFunc("POST /v1/pauses", a.forPerson(a.changePauses(a.Desk.Pause)))
+	mux.HandleFunc("POST /v1/pauses/resume", a.forPerson(a.changePauses(a.Desk.Resume)))
+	mux.HandleFunc("GET /v1/actions", a.forPerson(a.list))
+	mux.HandleFunc("GET /v1/actions/{id}", a.forPerson(a.review))
+	mux.HandleFunc("POST /v1/actions/{id}/votes", a.forPerson(a.vote))
+	mux.HandleFunc("POST /v1/actions/{id}/resolution", a.forPerson(a.resolve))
+	mux.HandleFunc("GET /v1/claims", a.forPerson(a.claims))
+	mux.HandleFunc("GET /v1/audit", a.forPerson(a.sealed))
+	return mux
 }
 
-func (a *API) newSide(tokens, otherTokens door.Tokens, holder, hint string) *side {
-	s := &side{api: a, mux: http.NewServeMux(), tokens: tokens, otherTokens: otherTokens, holder: holder, hint: hint}
-	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
-	s.mux.HandleFunc("GET /readyz", a.ready)
-	s.mux.HandleFunc("GET /.well-known/jwks.json", func(w http.ResponseWriter, _ *http.Request) {
+func (a *API) newMux() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
+	mux.HandleFunc("GET /readyz", a.ready)
+	mux.HandleFunc("GET /.well-known/jwks.json", func(w http.ResponseWriter, _ *http.Request) {
 		a.finish(w, door.WriteJSON(w, http.StatusOK, &a.JWKS))
 	})
-	s.mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
+	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/yaml")
 		_, _ = w.Write(OpenAPI)
 	})
-	s.mux.HandleFunc("/", s.noRoute)
-	return s
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { noRoute(w, r, mux) })
+	return mux
 }
 
-func (s *side) route(pattern string, handle call) {
-	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		if caller, known := s.tokens.Holder(door.Bearer(r)); known {
-			s.api.finish(w, handle(w, r, caller))
+func (a *API) forAgent(handle agentCall) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		caller, problem := a.Agents.Identify(door.Bearer(r))
+		if !caller.Known() {
+			door.WriteProblem(w, cmp.Or(problem, stranger(r, "an agent's", a.People, "That is a person's token: use it on the admin listener.")))
 			return
 		}
-		next := `Send the header "Authorization: Bearer TOKEN" with a token from the sidecar's config.`
-		if _, other := s.otherTokens.Holder(door.Bearer(r)); other {
-			next = s.hint
+		ctx, stop := caller.While(r.Context())
+		defer stop()
+		a.finish(w, handle(ctx, w, r, caller.Agent))
+	}
+}
+
+func (a *API) forPerson(handle call) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		person, known := a.People.Holder(door.Bearer(r))
+		if !known {
+			door.WriteProblem(w, stranger(r, "a person's", a.Agents.Tokens, "That is an agent's token, which never reviews or votes: use it on the agents' listener."))
+			return
 		}
-		door.WriteProblem(w, wire.Refuse(wire.Unauthenticated, next, "this call needs %s token", s.holder))
-	})
+		a.finish(w, handle(w, r, person))
+	}
+}
+
+// stranger gives hint to a caller who has a token of the other listener.
+func stranger(r *http.Request, holder string, others door.Tokens, hint string) *wire.Problem {
+	if _, other := others.Holder(door.Bearer(r)); !other {
+		hint = `Send the header "Authorization: Bearer TOKEN" with a token from the sidecar's config.`
+	}
+	return wire.Refuse(wire.Unauthenticated, hint, "this call needs %s token", holder)
 }
 
 func (a *API) finish(w http.ResponseWriter, err error) {
@@ -109,12 +124,12 @@ func (a *API) finish(w http.ResponseWriter, err error) {
 	}
 }
 
-func (s *side) noRoute(w http.ResponseWriter, r *http.Request) {
+func noRoute(w http.ResponseWriter, r *http.Request, mux *http.ServeMux) {
 	const next = "Agents and people use different listeners; /openapi.yaml lists the calls of each. On the agents', a target's base URL ends in /proxy/TARGET."
 	allowed := slices.DeleteFunc([]string{http.MethodGet, http.MethodPost, http.MethodDelete}, func(method string) bool {
 		other := *r
 		other.Method = method
-		_, pattern := s.mux.Handler(&other)
+		_, pattern := mux.Handler(&other)
 		return pattern == "/"
 	})
 	if len(allowed) == 0 {

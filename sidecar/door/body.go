@@ -64,11 +64,16 @@ func WriteProblem(w http.ResponseWriter, problem *wire.Problem) {
 	if problem.Code == wire.Unauthenticated {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="countersign"`)
 	}
-	if seconds := problem.Code.RetryAfter(); seconds > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(seconds))
-	}
+	SetRetryAfter(w.Header(), problem)
 	if write(w, problem.Status, problemType, problem) != nil {
 		w.WriteHeader(problem.Status)
+	}
+}
+
+// SetRetryAfter says when to come back, if that may help.
+func SetRetryAfter(header http.Header, problem *wire.Problem) {
+	if problem.RetryAfter > 0 {
+		header.Set("Retry-After", strconv.Itoa(problem.RetryAfter))
 	}
 }
 

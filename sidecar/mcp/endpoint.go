@@ -56,6 +56,7 @@ func (d *Door) newEndpoint() *endpoint {
 				ctx, cancel = context.WithCancel(ctx)
 				defer cancel()
 				defer context.AfterFunc(d.open, cancel)()
+				defer context.AfterFunc(x.ctx, cancel)()
 			}
 			return next(ctx, method, request)
 		}
@@ -96,7 +97,7 @@ const (
 
 // announceChanges is the stream on which revisions before 2026-07-28 hear of
 // changed tools. It opens with a change, since the client may have missed one.
-func (d *Door) announceChanges(w http.ResponseWriter, r *http.Request, e *endpoint) {
+func (d *Door) announceChanges(ctx context.Context, w http.ResponseWriter, e *endpoint) {
 	w.Header().Set("Content-Type", eventStream)
 	w.Header().Set("Cache-Control", "no-store")
 	var announced *catalog
@@ -111,7 +112,7 @@ func (d *Door) announceChanges(w http.ResponseWriter, r *http.Request, e *endpoi
 		select {
 		case <-announced.replaced:
 		case <-time.After(heartbeat):
-		case <-r.Context().Done():
+		case <-ctx.Done():
 			return
 		case <-d.open.Done():
 			return

@@ -58,7 +58,7 @@ func (x *exchange) revised() revised {
 	return revised{"complete"}
 }
 
-func (d *Door) post(w http.ResponseWriter, r *http.Request, e *endpoint, agent string) {
+func (d *Door) post(ctx context.Context, w http.ResponseWriter, r *http.Request, e *endpoint, agent string) {
 	body, err := door.ReadBody(r, door.LargestAction(d.Limits.Payload))
 	if err != nil {
 		door.WriteProblem(w, d.Gate.Problem(err))
@@ -67,7 +67,7 @@ func (d *Door) post(w http.ResponseWriter, r *http.Request, e *endpoint, agent s
 	var m message
 	malformed := m.read(body)
 
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	switch session := r.Header.Get(sessionHeader); {
 	case m.Method == "initialize":

@@ -50,7 +50,7 @@ type Targets interface {
 type Options struct {
 	Gate    *gate.Gate
 	Targets Targets
-	Agents  door.Tokens
+	Agents  *door.Agents
 	Limits  config.Limits
 	Times   config.Times
 	Log     *slog.Logger
@@ -95,15 +95,19 @@ func (d *Door) Route(mux *http.ServeMux) {
 func (d *Door) EndStreams() { d.endStreams() }
 
 func (d *Door) serve(w http.ResponseWriter, r *http.Request) {
-	agent, known := d.Agents.Holder(door.Bearer(r))
+	caller, problem := d.Agents.Identify(door.Bearer(r))
+	ctx, stop := caller.While(r.Context())
+	defer stop()
 	e := d.endpoints[r.PathValue("target")]
 	switch {
 	case fromWebPage(r):
 		door.WriteProblem(w, wire.Refuse(wire.Forbidden, "Call it as localhost or by its loopback address, and not from a web page.",
 			"the Host or Origin header names another site"))
-	case !known && door.Bearer(r) != "":
+	case problem != nil:
+		door.WriteProblem(w, problem)
+	case !caller.Known() && door.Bearer(r) != "":
 		door.WriteProblem(w, wire.Refuse(wire.Unauthenticated, "Use one of the tokens under agents in the sidecar's config.", "the token sent is not that of any agent"))
-	case !known:
+	case !caller.Known():
 		door.WriteProblem(w, wire.Refuse(wire.Unauthenticated,
 			`Send the header "Authorization: Bearer TOKEN" with a token from the sidecar's config.`, "this call needs an agent's token"))
 	case e == nil:
@@ -111,10 +115,10 @@ func (d *Door) serve(w http.ResponseWriter, r *http.Request) {
 		door.WriteProblem(w, wire.Refuse(wire.NotFound, "Name a configured target, or none for the tools of all.",
 			"there is no target %.64q; %s", r.PathValue("target"), suggest.Hint(r.PathValue("target"), targets)))
 	case r.Method == http.MethodPost:
-		d.post(w, r, e, agent)
+		d.post(ctx, w, r, e, caller.Agent)
 	// A client of the old SSE transport sends neither header, and would wait for ever for its endpoint.
 	case r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), eventStream) && r.Header.Get(sessionHeader)+r.Header.Get(revisionHeader) != "":
-		d.announceChanges(w, r, e)
+		d.announceChanges(ctx, w, e)
 	default:
 		w.Header().Set("Allow", "GET, POST")
 		door.WriteProblem(w, wire.Refuse(wire.MethodNotAllowed, "Connect with an MCP client for streamable HTTP, not SSE.",

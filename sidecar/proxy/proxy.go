@@ -25,9 +25,8 @@ const prefix = "/proxy/"
 
 // Options are a door's parts.
 type Options struct {
-	Gate *gate.Gate
-	// Tokens has each agent's token, by the agent's name.
-	Tokens map[string]string
+	Gate   *gate.Gate
+	Agents *door.Agents
 	Limits config.Limits
 	Times  config.Times
 	// Withhold names the environment variables that an agent's program is not to inherit.
@@ -37,8 +36,7 @@ type Options struct {
 // A Door is safe for concurrent use.
 type Door struct {
 	gate     *gate.Gate
-	agents   door.Tokens
-	tokens   map[string]string
+	agents   *door.Agents
 	limits   config.Limits
 	times    config.Times
 	withhold []string
@@ -46,18 +44,15 @@ type Door struct {
 
 // New returns a door.
 func New(o Options) *Door {
-	d := &Door{gate: o.Gate, agents: door.Tokens{}, tokens: o.Tokens, limits: o.Limits, times: o.Times, withhold: o.Withhold}
-	for name, token := range o.Tokens {
-		d.agents.Add(name, token)
-	}
-	return d
+	return &Door{gate: o.Gate, agents: o.Agents, limits: o.Limits, times: o.Times, withhold: o.Withhold}
 }
 
 // A Call says who sent a request, and where to. The request's own
 // Countersign-Task and Countersign-Wait headers come before Task and Wait.
 type Call struct {
-	// Agent is authenticated. Task may be "".
-	Agent, Target, Task string
+	door.Identity
+	// Task may be "".
+	Target, Task string
 	// Wait is the longest wait for people; 0 means the configured one.
 	Wait time.Duration
 	// Path is the path and query below the target's URL, as the client wrote them.
@@ -86,18 +81,18 @@ func (d *Door) Wrap(next http.Handler) http.Handler {
 		c.Target, _ = url.PathUnescape(name) // the server has refused a malformed path
 		// Only an agent learns whether the target exists.
 		site, _ := d.gate.Site(c.Target)
-		var known bool
-		if c.Agent, known = d.identify(r.Header, path, site); !known {
-			Refuse(w, r, wire.Refuse(wire.Unauthenticated, "Give the client the agent's token in place of its API key or password.", "this request has no token, or one that is not an agent's"))
+		var problem *wire.Problem
+		if c.Identity, problem = d.identify(r.Header, path, site); !c.Known() {
+			Refuse(w, r, cmp.Or(problem, wire.Refuse(wire.Unauthenticated, "Give the client the agent's token in place of its API key or password.", "this request has no token, or one that is not an agent's")))
 			return
 		}
 		d.Serve(w, r, c)
 	})
 }
 
-// schemeOf believes a load balancer that has ended TLS: a link to http:// would have the client send its token in the clear.
+// schemeOf also believes a load balancer that has ended TLS: a link to http:// would have the client send its token in the clear.
 func schemeOf(r *http.Request) string {
-	if first, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ","); strings.EqualFold(first, "https") {
+	if first, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ","); r.TLS != nil || strings.EqualFold(first, "https") {
 		return "https"
 	}
 	return "http"
@@ -106,6 +101,8 @@ func schemeOf(r *http.Request) string {
 // Serve takes one request through the gate, and answers it. If the answer
 // breaks off, it panics with [http.ErrAbortHandler].
 func (d *Door) Serve(w http.ResponseWriter, r *http.Request, c Call) {
+	ctx, stop := c.While(r.Context())
+	defer stop()
 	x := &exchange{w: w, r: r, base: c.Base}
 	var err error
 	var m *gate.Message
@@ -114,10 +111,10 @@ func (d *Door) Serve(w http.ResponseWriter, r *http.Request, c Call) {
 	}
 	if err == nil {
 		x.sent = m.Body
-		x.answer, err = d.gate.Relay(r.Context(), m)
+		x.answer, err = d.gate.Relay(ctx, m)
 	}
 	if err != nil {
-		_ = x.refuse(refusalOf(d.gate.Problem(err))) // nothing depends on its arrival
+		_ = x.refuse(refusal{*d.gate.Problem(err)}) // nothing depends on its arrival
 		x.discardUpload()
 		return
 	}
@@ -158,7 +155,7 @@ func (d *Door) translate(r *http.Request, c Call, site executors.HTTPSite) (*gat
 	if err != nil {
 		return nil, err
 	}
-	token := d.tokens[c.Agent]
+	token := c.Token
 	m := &gate.Message{
 		Agent: c.Agent, Target: c.Target, Task: door.Task(r, c.Task), Reason: r.Header.Get(reasonHeader), Wait: wait,
 		HTTPMessage: executors.HTTPMessage{Method: r.Method, Path: withoutCredential(c.Path, site, token), Header: endToEnd(r.Header, site, token)},

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
@@ -26,19 +27,11 @@ const (
 )
 
 // A refusal is an answer of the door's own.
-type refusal struct {
-	wire.Problem
-	// retryAfter is in seconds. It is 0 if the request is not to be sent again.
-	retryAfter int
-}
+type refusal struct{ wire.Problem }
 
 // Refuse answers with a problem, in the form that the request's client shows best.
 func Refuse(w http.ResponseWriter, r *http.Request, problem *wire.Problem) {
-	_ = (&exchange{w: w, r: r}).refuse(refusalOf(problem)) // nothing depends on its arrival
-}
-
-func refusalOf(problem *wire.Problem) refusal {
-	return refusal{Problem: *problem, retryAfter: problem.Code.RetryAfter()}
+	_ = (&exchange{w: w, r: r}).refuse(refusal{*problem}) // nothing depends on its arrival
 }
 
 // refusalFor says why an action has no answer of the target's.
@@ -48,7 +41,7 @@ func refusalFor(a *gate.Answer) refusal {
 	r.Detail = fmt.Sprintf("action %s is %s", action.ID, action.State)
 	switch {
 	case action.State.Waiting():
-		r.Status, r.Code, r.retryAfter = http.StatusServiceUnavailable, codePending, 2
+		r.Status, r.Code, r.RetryAfter = http.StatusServiceUnavailable, codePending, 2
 		r.Next = nextWhileWaiting(a)
 	case action.State == record.Executed:
 		r.Status, r.Code = statusMayHaveRun, codeResultLost
@@ -60,7 +53,7 @@ func refusalFor(a *gate.Answer) refusal {
 	case action.State == record.Denied:
 		r.Status, r.Code = http.StatusForbidden, codeDenied
 	case action.State == record.Failed:
-		r.Status, r.Code, r.retryAfter = http.StatusBadGateway, codeNotSent, 1
+		r.Status, r.Code, r.RetryAfter = http.StatusBadGateway, codeNotSent, 1
 		r.Detail = fmt.Sprintf("action %s failed", action.ID)
 	default:
 		// A retry would put a new card before people, which should be the agent's own choice.
@@ -97,13 +90,11 @@ func (r *refusal) message() string {
 
 func (x *exchange) refuse(r refusal) error {
 	header := x.w.Header()
-	retry := strconv.FormatBool(r.retryAfter > 0)
+	retry := strconv.FormatBool(r.RetryAfter > 0)
 	header.Set("Stripe-Should-Retry", retry)
 	header.Set("X-Should-Retry", retry)
 	header.Set("Cache-Control", "no-store")
-	if r.retryAfter > 0 {
-		header.Set("Retry-After", strconv.Itoa(r.retryAfter))
-	}
+	door.SetRetryAfter(header, &r.Problem)
 	if r.Status == http.StatusUnauthorized {
 		// Git and others send their password only once they are asked for Basic.
 		header.Set("WWW-Authenticate", `Basic realm="countersign"`)

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"net/http"
 	"net/url"
@@ -10,33 +11,36 @@ import (
 	"strings"
 
 	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
 // identify finds an agent's token wherever an SDK may put an API key: in any
 // header, after any scheme, or in any query parameter.
-func (d *Door) identify(header http.Header, path string, site executors.HTTPSite) (agent string, known bool) {
+func (d *Door) identify(header http.Header, path string, site executors.HTTPSite) (caller door.Identity, problem *wire.Problem) {
 	try := func(token string) bool {
-		agent, known = d.agents.Holder(token)
-		return known
+		var why *wire.Problem
+		caller, why = d.agents.Identify(token)
+		problem = cmp.Or(problem, why)
+		return caller.Known()
 	}
 	tryHeader := func(value string) bool { return slices.ContainsFunc(keysIn(value), try) }
 	if tryHeader(header.Get("Authorization")) || tryHeader(strings.TrimPrefix(header.Get(site.CredentialHeader), site.CredentialPrefix)) {
-		return agent, true
+		return caller, nil
 	}
 	for _, values := range header {
 		if slices.ContainsFunc(values, tryHeader) {
-			return agent, true
+			return caller, nil
 		}
 	}
 	_, query, _ := strings.Cut(path, "?")
 	for pair := range strings.SplitSeq(query, "&") {
 		if _, value := decodePair(pair); try(value) {
-			break
+			return caller, nil
 		}
 	}
-	return agent, known
+	return caller, problem
 }
 
 // keysIn returns the parts of a header's value that could be a key.

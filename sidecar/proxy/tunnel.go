@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/tls"
 	"fmt"
@@ -52,7 +53,7 @@ func (d *Door) Tunnels(offers []executors.Offer, signingKey ed25519.PrivateKey, 
 // A caller is an agent, and the settings in its proxy URL.
 type caller struct {
 	wire.ProxyUser
-	agent string
+	door.Identity
 	// listener is the address at which the caller's connection arrived.
 	listener string
 }
@@ -75,11 +76,18 @@ func (t *Tunnels) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch inside, _ := r.Context().Value(http.LocalAddrContextKey).(*tunnel); {
 		case inside != nil:
-			if problem := inside.admit(r); problem != nil {
+			// The token may have lapsed, or left the config, since the tunnel was opened.
+			c := inside.caller
+			var problem *wire.Problem
+			if c.Identity, problem = t.door.agents.Identify(c.Token); !c.Known() {
+				w.Header().Set("Connection", "close")
+				problem = cmp.Or(problem, wire.Refuse(wire.Unauthenticated, "Connect again with an agent's token.", "the token that opened this tunnel is no longer an agent's"))
+			}
+			if problem = cmp.Or(problem, inside.admit(r)); problem != nil {
 				Refuse(w, r, problem)
 				return
 			}
-			t.forward(w, r, inside.caller, inside.to, own)
+			t.forward(w, r, c, inside.to, own)
 		case r.Method == http.MethodConnect:
 			if problem := t.connect(w, r); problem != nil {
 				refuseConnect(w, problem)
@@ -99,8 +107,8 @@ func (t *Tunnels) Wrap(next http.Handler) http.Handler {
 
 // describe needs a token, because even the CA names the targets' hosts.
 func (t *Tunnels) describe(w http.ResponseWriter, r *http.Request) {
-	if _, known := t.door.agents.Holder(door.Bearer(r)); !known {
-		door.WriteProblem(w, wire.Refuse(wire.Unauthenticated, `Send the header "Authorization: Bearer TOKEN" with an agent's token.`, "this call needs an agent's token"))
+	if caller, problem := t.door.agents.Identify(door.Bearer(r)); !caller.Known() {
+		door.WriteProblem(w, cmp.Or(problem, wire.Refuse(wire.Unauthenticated, `Send the header "Authorization: Bearer TOKEN" with an agent's token.`, "this call needs an agent's token")))
 	} else if r.URL.Path == caPath {
 		w.Header().Set("Content-Type", "application/x-pem-file")
 		_, _ = w.Write(t.ca.pem)
@@ -115,11 +123,12 @@ func (t *Tunnels) identify(w http.ResponseWriter, r *http.Request) (c caller, pr
 	if !basic {
 		token = door.Bearer(credentials)
 	}
-	var known bool
-	if c.agent, known = t.door.agents.Holder(token); !known {
-		w.Header().Set("Proxy-Authenticate", `Basic realm="countersign"`)
-		problem = wire.Refuse(wire.Unauthenticated, "Write the proxy's URL as http://agent:TOKEN@HOST:PORT.", "the proxy needs an agent's token")
-		problem.Status, problem.Title = http.StatusProxyAuthRequired, http.StatusText(http.StatusProxyAuthRequired)
+	if c.Identity, problem = t.door.agents.Identify(token); !c.Known() {
+		problem = cmp.Or(problem, wire.Refuse(wire.Unauthenticated, "Write the proxy's URL as http://agent:TOKEN@HOST:PORT.", "the proxy needs an agent's token"))
+		if problem.Code == wire.Unauthenticated {
+			w.Header().Set("Proxy-Authenticate", `Basic realm="countersign"`)
+			problem.Status, problem.Title = http.StatusProxyAuthRequired, http.StatusText(http.StatusProxyAuthRequired)
+		}
 		return c, problem
 	}
 	c.ProxyUser, problem = wire.ParseProxyUser(user)
@@ -190,7 +199,7 @@ func (t *Tunnels) forward(w http.ResponseWriter, r *http.Request, c caller, to o
 	if !strings.HasPrefix(below, "/") {
 		below = "/" + below
 	}
-	call := Call{Agent: c.agent, Target: target, Task: c.Task, Path: below}
+	call := Call{Identity: c.Identity, Target: target, Task: c.Task, Path: below}
 	if wait, err := time.ParseDuration(c.Wait); err == nil {
 		// To the door, 0 is no setting.
 		call.Wait = max(wait, time.Nanosecond)

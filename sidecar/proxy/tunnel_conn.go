@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
@@ -63,6 +64,7 @@ func refuseConnect(w http.ResponseWriter, problem *wire.Problem) {
 		return r
 	}, problem.Detail+". "+problem.Next)
 	body, _ := json.Marshal(problem) // its text is valid UTF-8
+	door.SetRetryAfter(w.Header(), problem)
 	var answer strings.Builder
 	fmt.Fprintf(&answer, "HTTP/1.1 %d %s%s\r\n", problem.Status, wire.TunnelRefusal, reason)
 	_ = w.Header().Write(&answer)

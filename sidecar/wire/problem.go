@@ -88,12 +88,14 @@ type Problem struct {
 	State record.State `json:"state,omitempty"`
 	// Fields names what drifted.
 	Fields []string `json:"fields,omitempty"`
+	// RetryAfter is in seconds, and travels as a header. It is 0 if the request is not to be sent again.
+	RetryAfter int `json:"-"`
 }
 
 // Refuse returns a problem whose detail is formatted as by [fmt.Sprintf].
 func Refuse(code Code, next, format string, args ...any) *Problem {
 	detail := strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")
-	return &Problem{Title: http.StatusText(code.Status()), Status: code.Status(), Code: code, Detail: detail, Next: next}
+	return &Problem{Title: http.StatusText(code.Status()), Status: code.Status(), Code: code, Detail: detail, Next: next, RetryAfter: code.RetryAfter()}
 }
 
 // Malformed returns a problem that the caller mends by correcting its request.
