@@ -39,7 +39,7 @@ func FuzzTheTokenGoesNoFurther(f *testing.F) {
 
 // A link is changed only if it points into the target, and then leads through the door to the same place.
 func FuzzLinks(f *testing.F) {
-	for _, link := range []string{"https://API.test:443/v1/a?b#c", "//api.test/v1", "/v1x", "https://api.test@evil.test/v1/", "a/b"} {
+	for _, link := range []string{"https://API.test:443/v1/a?b#c", "//api.test/v1", "/v1x", "https://api.test@evil.test/v1/", "a/b", "///v1"} {
 		f.Add(link)
 	}
 	x := &exchange{}

@@ -30,7 +30,7 @@ func (x *exchange) throughDoor(reference string) string {
 }
 
 var (
-	originPattern = regexp.MustCompile(`^(?i:https?:)?//[^/?#]*`)
+	originPattern = regexp.MustCompile(`^(?i:https?:)?//[^/?#]+`)
 	// A quoted parameter is matched too, so that brackets inside one are left alone.
 	linkPattern = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|<[^>]*>`)
 )
