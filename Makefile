@@ -9,27 +9,37 @@ TESTFLAGS  ?=
 BENCHFLAGS ?=
 SEED       ?= $(shell date +%s)
 
-.PHONY: build test lint bench chaos
+# For example: make dist VERSION=v1.2.3 PLATFORMS=linux/amd64
+VERSION   ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+# As the binary ships. Steps that use the same settings share their compiled packages.
+SHIPPED := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
+
+.PHONY: build dist test lint bench chaos
 
 build:
-	CGO_ENABLED=0 go build -o bin/countersign ./cmd/countersign
+	$(SHIPPED) go build -o bin/countersign ./cmd/countersign
+
+dist:
+	rm -rf dist
+	$(SHIPPED) go run ./internal/dist -version '$(VERSION)' $(PLATFORMS)
 
 test:
 	@mkdir -p "$(TOOLS)" && rm -f "$(SKIPPED)"
-	go run ./internal/testtools/install
+	$(SHIPPED) go run ./internal/testtools/install
 	@COUNTERSIGN_SKIPPED_TESTS="$(SKIPPED)" go test -count=1 -timeout 20m $(TESTFLAGS) ./...; status=$$?; \
-	if [ -s "$(SKIPPED)" ]; then echo; echo "Skipped for want of a program:"; sort "$(SKIPPED)"; fi; \
+	if [ -s "$(SKIPPED)" ]; then echo; echo "Skipped:"; sort "$(SKIPPED)"; fi; \
 	exit $$status
 
 lint:
-	go vet ./...
 	@"$(LINTER)" version 2>/dev/null | grep -qF ' $(LINTER_VERSION) ' || \
-	GOBIN="$(TOOLS)/bin" CGO_ENABLED=0 go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION)
-	"$(LINTER)" run ./...
+	GOBIN="$(TOOLS)/bin" $(SHIPPED) go install -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION)
+	$(SHIPPED) "$(LINTER)" run ./...
 
 bench:
-	CGO_ENABLED=0 go run ./e2e/bench $(BENCHFLAGS)
+	$(SHIPPED) go run ./e2e/bench $(BENCHFLAGS)
 
 chaos:
-	go run ./internal/testtools/install
+	$(SHIPPED) go run ./internal/testtools/install
 	CI=true go test -count=1 -timeout 30m -v $(TESTFLAGS) ./e2e/chaos -long -seed $(SEED)
