@@ -4,9 +4,10 @@ LINTER  := $(TOOLS)/bin/golangci-lint
 
 LINTER_VERSION := 2.15.0
 
-# For example: make test TESTFLAGS=-race; make bench BENCHFLAGS='-rounds 9'; make chaos SEED=7
+# For example: make test TESTFLAGS=-race; make bench BENCHFLAGS='-rounds 9'; make chaos SEED=7; make fuzz FUZZFLAGS='-time 1m'
 TESTFLAGS  ?=
 BENCHFLAGS ?=
+FUZZFLAGS  ?=
 SEED       ?= $(shell date +%s)
 
 # For example: make dist VERSION=v1.2.3 PLATFORMS=linux/amd64
@@ -16,7 +17,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # As the binary ships. Steps that use the same settings share their compiled packages.
 SHIPPED := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build dist test lint bench chaos
+.PHONY: build dist test lint bench chaos fuzz
 
 build:
 	$(SHIPPED) go build -o bin/countersign ./cmd/countersign
@@ -43,3 +44,6 @@ bench:
 chaos:
 	$(SHIPPED) go run ./internal/testtools/install
 	CI=true go test -count=1 -timeout 30m -v $(TESTFLAGS) ./e2e/chaos -long -seed $(SEED)
+
+fuzz:
+	go run ./internal/fuzzall $(FUZZFLAGS)
