@@ -53,6 +53,13 @@ func MustRoot(t testing.TB) string {
 	return root
 }
 
+// Unavailable skips a test that needs what no package gives, such as root. It does so in CI too.
+func Unavailable(t testing.TB, what string) {
+	t.Helper()
+	listSkipped(t, fmt.Errorf("needs %s", what))
+	t.Skip("needs " + what)
+}
+
 func need(t testing.TB, missing error) {
 	t.Helper()
 	if missing == nil {
@@ -61,6 +68,12 @@ func need(t testing.TB, missing error) {
 	if os.Getenv("CI") == "true" && !errors.Is(missing, errOptional) {
 		t.Fatalf("%v, and CI skips no test", missing)
 	}
+	listSkipped(t, missing)
+	t.Skipf(`%v; "make test" installs what it can`, missing)
+}
+
+func listSkipped(t testing.TB, missing error) {
+	t.Helper()
 	if path := os.Getenv(skippedList); path != "" {
 		list, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
 		if err != nil {
@@ -71,5 +84,4 @@ func need(t testing.TB, missing error) {
 			t.Fatal(err)
 		}
 	}
-	t.Skipf(`%v; "make test" installs what it can`, missing)
 }

@@ -48,6 +48,12 @@ var programs = []program{
 	{name: "kube-apiserver", conda: "kubernetes-server", optional: true},
 	// conda-forge's Prometheus comes without it.
 	{name: "promtool", unpacked: &unpacked{command: "usr/bin/promtool", packages: []string{"prometheus"}}, optional: true},
+	{name: "nft", debian: "nftables", optional: true},
+	{name: "ip", debian: "iproute2", optional: true},
+	{name: "docker-compose", conda: "docker-compose", optional: true},
+	// Never installed: on a machine without systemd its package would bring all of it.
+	{name: "systemd-analyze", optional: true},
+	{name: "openssl", conda: "openssl", debian: "openssl"},
 	{name: "python3", conda: "python", debian: "python3"},
 	{name: "python-3.13", command: "python3", conda: "python=3.13 requests httpx", optional: true},
 	{name: "node-24", command: "node", conda: "nodejs=24", optional: true},

@@ -1,0 +1,2 @@
+// Package deploy tests the files in deploy/ with the binary as it ships.
+package deploy
