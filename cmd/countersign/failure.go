@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 
@@ -74,16 +75,35 @@ func (f *failure) about(a *wire.Action) *failure {
 
 func refusal(p *wire.Problem) *failure {
 	f := &failure{p.Title, p.Status, p.Code, p.Detail, p.Next, p.ID, p.State, p.Fields, exitError}
-	if callersFault(p) {
+	switch {
+	case isBusy(p) && p.State.Consumed():
+		f.exit = exitWaiting // only its result was put off
+	case p.Status < http.StatusInternalServerError:
 		f.exit = exitRefused
 	}
 	return f
 }
 
-// callersFault reports whether the sidecar turned a request down, rather than failed at it.
+// isBusy reports whether the sidecar had no room for a request. Under
+// [wire.Unavailable] it may instead have lost the answer to a write.
+func isBusy(p *wire.Problem) bool {
+	return p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable && p.Code != wire.Unavailable && p.Code != ""
+}
+
+// callersFault reports whether the sidecar would refuse the same request again.
 func callersFault(err error) bool {
 	p, ok := errors.AsType[*wire.Problem](err)
-	return ok && p.Status < 500
+	return ok && p.Status < http.StatusInternalServerError && !isBusy(p)
+}
+
+// turnedDown reports whether the sidecar said that a request started nothing.
+func turnedDown(err error) bool {
+	p, ok := errors.AsType[*wire.Problem](err)
+	if ok && p.Code == wire.Unavailable {
+		// Only its words tell these from a lost write. Any others leave the doubt.
+		return strings.HasPrefix(p.Detail, "not sent: ") || strings.HasPrefix(p.Detail, "the audit log is full")
+	}
+	return ok && (p.Status < http.StatusInternalServerError || isBusy(p))
 }
 
 // report prints a command's error, and returns the code to exit with.

@@ -105,7 +105,7 @@ func (c proposalFlags) send(ctx context.Context, u *ui, a *agent, p *wire.Propos
 			u.note("A person reviews it with: %s", a.configFlag.command("show", action.ID))
 		}
 	}
-	if err == nil || callersFault(err) || !connected.Load() {
+	if err == nil || turnedDown(err) || !connected.Load() {
 		return action, a.explain(err)
 	}
 	hint := "before you propose it again, check the target or have an operator look for it with: " +

@@ -56,7 +56,7 @@ func (f *voteFlags) vote(ctx context.Context, u *ui, p *person, choice approvers
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	voted, err := p.Vote(ctx, review.ID, wire.Ballot{Digest: review.Digest, Vote: choice, Comment: comment})
-	if err != nil && !callersFault(err) {
+	if err != nil && !turnedDown(err) {
 		return nil, fail(exitError, codeNoAnswer, "find out with: "+p.command("show", review.ID), "your vote may have been counted: %v", cause(err))
 	}
 	return voted, p.explain(err)
