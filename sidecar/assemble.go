@@ -3,54 +3,58 @@ package sidecar
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
+	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"os"
-	"time"
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/envelope"
-	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/gate"
-	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
 func (s *Sidecar) assemble() (err error) {
 	c := s.config
+	var policy *livePolicy
 	if runsActions(c) {
-		if s.policy, err = loadPolicy(c, s.log); err != nil {
+		if policy, err = loadPolicy(c, s.log); err != nil {
 			return err
 		}
 	}
 	if s.ledgerOf, err = s.openLedger(); err != nil {
 		return err
 	}
-	key, err := signingKey(c)
+	if s.key, err = signingKey(c); err != nil {
+		return err
+	}
+	s.openAudit()
+	first, err := s.build(c, &generation{}, nil, policy)
 	if err != nil {
 		return err
 	}
-	if err := s.openAudit(key); err != nil {
+	s.current.Store(first)
+	s.closers = append(s.closers, func() error {
+		last := s.current.Load()
+		last.desk.Close()
+		s.retiring.Wait()
+		last.close()
+		return nil
+	})
+	return s.openListeners()
+}
+
+// openListeners is where each listener gets its handler, for the life of the process.
+func (s *Sidecar) openListeners() (err error) {
+	agents := s.route(func(d *doors) http.Handler { return d.agents })
+	admin := s.route(func(d *doors) http.Handler { return d.admin })
+	mostAgents, mostAdmin := connectionLimits()
+	if s.agents, err = s.listen("listen", s.config.Listen, mostAgents, agents); err != nil {
 		return err
 	}
-	keys := keyring(c, key)
-	options := gate.Options{
-		Deployment: c.Name, Issuer: c.Name, Ledger: s.ledgerOf(c.Name), Keys: keys, Directory: directory(c),
-		Limits: c.Limits, Times: c.Times, Now: time.Now, Log: s.log, Shared: c.Redis != nil, Backlog: int64(c.Audit.Backlog),
-	}
-	if runsActions(c) {
-		if options.Runner, err = s.runner(keys); err != nil {
-			return err
-		}
-	}
-	s.desk = gate.NewDesk(s.ledgerOf(ledger.Common))
-	if c.Slack != nil {
-		s.slack = newSlack(c, s.desk, s.log)
-		options.Messenger = s.slack
-	}
-	s.options, s.gate = options, s.desk.Open(options)
-	s.closers = append(s.closers, func() error { s.desk.Close(); return nil })
-	return s.serveDoors(keys, key)
+	s.agents.server.RegisterOnShutdown(func() { s.current.Load().doors.endStreams() })
+	s.admin, err = s.listen("admin", s.config.Admin, mostAdmin, admin)
+	return err
 }
 
 // runsActions is false for an instance of a fleet that has no agents: it only serves approvers.
@@ -71,19 +75,24 @@ func directory(c *config.Config) approvers.Directory {
 	return d
 }
 
-func (s *Sidecar) runner(keys *envelope.Keyring) (*gate.Runner, error) {
-	c := s.config
-	boundary, err := executors.New(executors.Options{
-		Deployment: c.Name, Targets: c.Targets, Vault: c.Vault, Log: s.log, Keys: keys, Now: time.Now,
-		Limits: executors.Limits{Payload: c.Limits.Payload, JSONDepth: c.Limits.JSONDepth, Result: c.Limits.Result},
-	})
-	if err != nil {
-		return nil, err
+// credentials has a hash of what each agent and person proves themselves with.
+func credentials(c *config.Config) map[string]string {
+	all := make(map[string]string)
+	sum := func(parts ...string) string { return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", parts))) }
+	for name, agent := range c.Agents {
+		all[name] = sum(agent.Token.Reveal(), agent.ServiceAccount)
 	}
-	s.closers = append(s.closers, func() error { boundary.Close(); return nil })
+	for name, person := range c.People {
+		all[name] = sum(person.Token.Reveal(), person.Email, person.Subject, person.Slack)
+	}
+	return all
+}
+
+func (g *generation) runner() (*gate.Runner, error) {
+	c, boundary, keys := g.config, g.boundary.Boundary, g.options.Keys
 	host, _ := os.Hostname() // without one, the check below asks for a name
 	r := &gate.Runner{
-		Boundary: boundary, Policy: s.policy.inForce, Replica: cmp.Or(c.Replica, host),
+		Boundary: boundary, Policy: g.policy.inForce, Replica: cmp.Or(c.Replica, host),
 		Owners: make(map[string]string), LocalTargets: make(map[string]bool),
 	}
 	for name, agent := range c.Agents {
@@ -106,42 +115,22 @@ func (s *Sidecar) runner(keys *envelope.Keyring) (*gate.Runner, error) {
 
 // joinFleet lists this deployment on a shared ledger. An instance that is there
 // for approvers takes on the other deployments, with their audit logs.
-func (s *Sidecar) joinFleet(ctx context.Context) {
-	c := s.config
-	if runsActions(c) {
-		s.desk.Register()
+func (s *Sidecar) joinFleet(ctx context.Context, g *generation, replaced *gate.Desk) {
+	if g.policy != nil {
+		g.desk.Register()
 	}
-	if !servesFleet(c) {
+	// One that has lost its last agent does not become a desk by that.
+	if g.policy != nil && g.slack == nil {
+		replaced.StopServingOthers()
 		return
 	}
-	s.desk.ServeAll(func(deployment string) *gate.Gate {
-		options := s.options
-		options.Deployment, options.Ledger, options.Runner = deployment, s.ledgerOf(deployment), nil
+	g.desk.ServeAll(replaced, func(deployment string, previous *gate.Gate) *gate.Gate {
+		options := g.options
+		options.Deployment, options.Ledger, options.Runner, options.Previous = deployment, s.ledgerOf(deployment), nil, previous
 		options.Log = s.log.With("deployment", deployment)
-		g := gate.New(options)
-		_ = g.Start(ctx) // it cannot fail on a shared ledger
-		s.keepLog(deployment, options.Ledger)
-		return g
+		other := gate.New(options)
+		_ = other.Start(ctx) // it cannot fail on a shared ledger
+		s.keepLog(deployment)
+		return other
 	})
-}
-
-func (s *Sidecar) serveDoors(keys *envelope.Keyring, key ed25519.PrivateKey) (err error) {
-	c := s.config
-	parts := doorParts{
-		config: c, gate: s.gate, desk: s.desk, directory: s.options.Directory, slack: s.slack,
-		keys: keys, key: key, notary: s.audit.notary, policyError: s.policy.broken, log: s.log, previous: s.doors,
-	}
-	if runsActions(c) {
-		parts.boundary = s.options.Runner.Boundary
-	}
-	if s.doors, err = parts.open(); err != nil {
-		return err
-	}
-	mostAgents, mostAdmin := connectionLimits()
-	if s.agents, err = s.listen("listen", c.Listen, mostAgents, s.doors.agents); err != nil {
-		return err
-	}
-	s.agents.server.RegisterOnShutdown(s.doors.endStreams)
-	s.admin, err = s.listen("admin", c.Admin, mostAdmin, s.doors.admin)
-	return err
 }

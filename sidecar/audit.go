@@ -16,64 +16,105 @@ import (
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/audit"
-	"github.com/countersign-dev/countersign/sidecar/ledger"
+	"github.com/countersign-dev/countersign/sidecar/config"
 )
 
 // auditing keeps the audit logs. It outlasts the drain, so that the last outcomes are sealed.
 type auditing struct {
-	notary  *audit.Notary
 	journal *audit.Journal
-
 	ctx     context.Context
 	running sync.WaitGroup
+
+	mu sync.Mutex
+	// kept are the deployments whose logs are sealed, by notary, until sealing ends.
+	kept        map[string]bool
+	notary      *audit.Notary
+	sealing     context.Context
+	stopSealing context.CancelFunc
+	sealers     sync.WaitGroup
 }
 
-func (s *Sidecar) openAudit(key ed25519.PrivateKey) error {
+func (s *Sidecar) openAudit() {
 	c := s.config
+	host, _ := os.Hostname() // an event can do without
+	ctx, stop := context.WithCancel(context.Background())
+	a := &auditing{journal: &audit.Journal{Ledger: s.ledgerOf(c.Name), By: cmp.Or(c.Replica, host), Log: s.log}, ctx: ctx, kept: map[string]bool{c.Name: true}}
+	s.audit, s.closers = a, append(s.closers, func() error { stop(); a.running.Wait(); a.sealers.Wait(); return nil })
+}
+
+func newNotary(c *config.Config, key ed25519.PrivateKey) (*audit.Notary, error) {
 	var trusted []ed25519.PublicKey
 	for _, other := range c.TrustedKeys {
 		trusted = append(trusted, other.Key)
 	}
-	notary, err := audit.NewNotary(key, trusted...)
-	if err != nil {
-		return err
-	}
-	host, _ := os.Hostname() // an event can do without
-	ctx, stop := context.WithCancel(context.Background())
-	s.audit = &auditing{notary: notary, journal: &audit.Journal{Ledger: s.ledgerOf(c.Name), By: cmp.Or(c.Replica, host), Log: s.log}, ctx: ctx}
-	s.closers = append(s.closers, func() error { stop(); s.audit.running.Wait(); return nil })
-	return nil
+	return audit.NewNotary(key, trusted...)
 }
 
-// startAudit records the config and the policy before any action can rely on them.
-func (s *Sidecar) startAudit(ctx context.Context) error {
-	summary, err := s.configSummary()
-	if err != nil {
+func (s *Sidecar) startAudit(ctx context.Context, first *generation) error {
+	if err := s.record(ctx, first); err != nil {
 		return err
 	}
 	a := s.audit
-	a.journal.Config(ctx, summary)
-	if s.policy != nil {
-		recordPolicy(ctx, a.journal, s.policy.inForce)
+	if first.policy != nil {
+		recordPolicy(ctx, a.journal, first.policy.inForce)
 	}
 	a.running.Go(func() { a.journal.Run(a.ctx) })
-	s.keepLog(s.config.Name, s.options.Ledger)
 	return nil
 }
 
-// keepLog seals a deployment's claims, and archives them if there is a folder for that.
-func (s *Sidecar) keepLog(deployment string, store ledger.Ledger) {
-	a, c := s.audit, s.config
+// record tells the journal of a config, before any action can rely on it.
+func (s *Sidecar) record(ctx context.Context, g *generation) error {
+	summary, err := g.configSummary()
+	if err != nil {
+		return err
+	}
+	s.audit.journal.Config(ctx, summary)
+	return nil
+}
+
+// sealWith has every log sealed by notary from now on. A sealer takes a checkpoint by a key that it does not trust for a break.
+func (s *Sidecar) sealWith(notary *audit.Notary) {
+	a := s.audit
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if notary == a.notary {
+		return
+	}
+	if a.notary != nil {
+		a.stopSealing()
+		a.sealers.Wait()
+	}
+	a.notary = notary
+	a.sealing, a.stopSealing = context.WithCancel(a.ctx)
+	for deployment := range a.kept {
+		s.startSealer(deployment)
+	}
+}
+
+// keepLog takes on the log of another deployment.
+func (s *Sidecar) keepLog(deployment string) {
+	a := s.audit
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.kept[deployment] {
+		a.kept[deployment] = true
+		s.startSealer(deployment)
+	}
+}
+
+// startSealer seals a deployment's claims, and archives them if there is a folder for that.
+func (s *Sidecar) startSealer(deployment string) {
+	a, c, ctx, store := s.audit, s.config, s.audit.sealing, s.ledgerOf(deployment)
 	retain, shared, log := 50_000, c.Redis != nil, s.log.With("deployment", deployment)
 	if c.Audit.Backlog > 0 {
 		retain = max(1, min(retain, c.Audit.Backlog/8))
 	}
 	sealer := &audit.Sealer{Ledger: store, Deployment: deployment, Notary: a.notary, Shared: shared, Page: min(retain, audit.MostInSeal), Log: log}
 	sealing, sealed := context.WithCancel(context.Background())
-	a.running.Go(func() { defer sealed(); sealer.Run(a.ctx) })
+	a.sealers.Go(func() { defer sealed(); sealer.Run(ctx) })
 	if c.Audit.Archive != "" {
 		archiver := &audit.Archiver{Ledger: store, Dir: filepath.Join(c.Audit.Archive, deployment), Retain: retain, Shared: shared, Log: log}
-		a.running.Go(func() { archiver.Run(sealing) })
+		a.sealers.Go(func() { archiver.Run(sealing) })
 	}
 }
 
@@ -87,7 +128,7 @@ func recordPolicy(ctx context.Context, journal *audit.Journal, p *policy.Policy)
 
 // configSummary copies named fields only, so that a new secret cannot slip in.
 // It leaves out what differs between replicas.
-func (s *Sidecar) configSummary() (jsontext.Value, error) {
+func (g *generation) configSummary() (jsontext.Value, error) {
 	type person struct {
 		Token bool   `json:"token"`
 		Slack string `json:"slack,omitempty"`
@@ -97,11 +138,12 @@ func (s *Sidecar) configSummary() (jsontext.Value, error) {
 		SlackGroup string   `json:"slack_group,omitempty"`
 		Channel    string   `json:"channel,omitempty"`
 	}
-	c, t := s.config, s.config.Times
+	c, t := g.config, g.config.Times
 	summary := struct {
 		SigningKey  string              `json:"signing_key"`
 		TrustedKeys map[string][]string `json:"trusted_keys"`
 		Owners      map[string]string   `json:"agents"`
+		Accounts    map[string]string   `json:"service_accounts,omitempty"`
 		People      map[string]person   `json:"people"`
 		Groups      map[string]group    `json:"groups"`
 		Targets     []envelope.Target   `json:"targets"`
@@ -109,8 +151,8 @@ func (s *Sidecar) configSummary() (jsontext.Value, error) {
 		Limits      map[string]int      `json:"limits"`
 		Times       map[string]string   `json:"times"`
 	}{
-		SigningKey: s.options.Keys.SignerID(), Slack: c.Slack != nil,
-		TrustedKeys: map[string][]string{}, People: map[string]person{}, Groups: map[string]group{},
+		SigningKey: g.options.Keys.SignerID(), Slack: c.Slack != nil,
+		TrustedKeys: map[string][]string{}, Accounts: map[string]string{}, People: map[string]person{}, Groups: map[string]group{},
 		Limits: map[string]int{"payload": c.Limits.Payload, "json_depth": c.Limits.JSONDepth, "result": c.Limits.Result, "open_cards": c.Limits.OpenCards},
 		Times:  map[string]string{"decide": t.Decide.String(), "run": t.Run.String(), "denial": t.Denial.String(), "doubt": t.Doubt.String(), "keep": t.Keep.String()},
 	}
@@ -122,13 +164,18 @@ func (s *Sidecar) configSummary() (jsontext.Value, error) {
 			}
 		}
 	}
+	for name, agent := range c.Agents {
+		if agent.ServiceAccount != "" {
+			summary.Accounts[name] = agent.ServiceAccount
+		}
+	}
 	for name, p := range c.People {
 		summary.People[name] = person{p.Token.Reveal() != "", p.Slack}
 	}
-	for name, g := range c.Groups {
-		summary.Groups[name] = group{g.Members, g.SlackGroup, g.Channel}
+	for name, listed := range c.Groups {
+		summary.Groups[name] = group{listed.Members, listed.SlackGroup, listed.Channel}
 	}
-	if runner := s.options.Runner; runner != nil {
+	if runner := g.options.Runner; runner != nil {
 		summary.Owners = runner.Owners
 		for _, offer := range runner.Boundary.Offers() {
 			summary.Targets = append(summary.Targets, offer.Target)

@@ -3,7 +3,9 @@ package sidecar
 import (
 	"context"
 	"log/slog"
+	"time"
 
+	"github.com/countersign-dev/countersign/approvers/slack"
 	"github.com/countersign-dev/countersign/sidecar/config"
 )
 
@@ -44,7 +46,7 @@ func Doctor(ctx context.Context, c *config.Config) []Finding {
 		findings = append(findings, checkVault(ctx, c)...)
 	}
 	if c.Slack != nil {
-		for _, f := range newSlack(c, nil, slog.New(slog.DiscardHandler)).Check(ctx) {
+		for _, f := range slack.New(slackSettings(c), nil, time.Now, slog.New(slog.DiscardHandler)).Check(ctx) {
 			findings = append(findings, Finding{f.Subject, Level(f.Level.String()), f.Detail, f.Remedy})
 		}
 	}

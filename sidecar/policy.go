@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/countersign-dev/countersign/policy"
@@ -30,10 +31,45 @@ func loadPolicy(c *config.Config, log *slog.Logger) (*livePolicy, error) {
 	if err := l.load(context.Background(), true); err != nil {
 		return nil, err
 	}
-	for _, group := range unknownGroups(c, l.inForce) {
-		log.Warn("actions that this rule asks about will be denied", "error", group.Err)
-	}
+	l.warnOfUnknownGroups()
 	return l, nil
+}
+
+func (l *livePolicy) warnOfUnknownGroups() {
+	for _, group := range unknownGroups(l.config, l.inForce) {
+		l.log.Warn("actions that this rule asks about will be denied", "error", group.Err)
+	}
+}
+
+// under returns the policy for a changed config, under which a refused edit gets another try.
+func (l *livePolicy) under(c *config.Config) *livePolicy {
+	if l == nil {
+		return nil
+	}
+	next := &livePolicy{config: c, log: l.log, inForce: l.inForce}
+	next.fault.Store(l.fault.Load())
+	if c.Bundle != nil {
+		if next.openBundles(); next.bundles.Policy() == nil {
+			next.bundles = l.bundles
+		}
+	} else if len(unknownGroups(c, l.inForce)) > 0 {
+		// A group may have been renamed in both at once.
+		if edited, err := policy.Load(c.Policy); err == nil && len(unknownGroups(c, edited)) == 0 {
+			next.inForce = edited
+		}
+	}
+	next.warnOfUnknownGroups()
+	return next
+}
+
+// followPolicy watches the policy of the generation in force, until ctx ends or s.stopPolicy is called.
+func (s *Sidecar) followPolicy(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	var following sync.WaitGroup
+	if g := s.current.Load(); g.policy != nil {
+		following.Go(func() { g.policy.follow(ctx, g.gate, s.audit.journal) })
+	}
+	s.stopPolicy = func() { cancel(); following.Wait() }
 }
 
 // unknownGroups finds none on an instance that leaves approvals to others.
@@ -46,6 +82,7 @@ func unknownGroups(c *config.Config, p *policy.Policy) []policy.UnknownGroup {
 
 func (l *livePolicy) follow(ctx context.Context, g *gate.Gate, journal *audit.Journal) {
 	l.watch(ctx, func(p *policy.Policy, err error) {
+		ctx := context.WithoutCancel(ctx)
 		if err == nil {
 			err = l.newUnknownGroups(p)
 		}

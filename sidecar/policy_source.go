@@ -19,9 +19,7 @@ func (l *livePolicy) load(ctx context.Context, keep bool) (err error) {
 		l.inForce, err = policy.Load(c.Policy)
 		return err
 	}
-	if l.bundles, err = bundle.NewFollower(c.Bundle.Source(), filepath.Join(c.Data, keptBundle)); err != nil {
-		l.log.Warn("the kept bundle is not used", "error", err)
-	}
+	l.openBundles()
 	l.bundles.ReadOnly = !keep
 	var vet func(*policy.Policy) error
 	if l.inForce = l.bundles.Policy(); l.inForce != nil {
@@ -38,10 +36,26 @@ func (l *livePolicy) load(ctx context.Context, keep bool) (err error) {
 	return nil
 }
 
+func (l *livePolicy) openBundles() {
+	var err error
+	if l.bundles, err = bundle.NewFollower(l.config.Bundle.Source(), filepath.Join(l.config.Data, keptBundle)); err != nil {
+		l.log.Warn("the kept bundle is not used", "error", err)
+	}
+}
+
 func (l *livePolicy) watch(ctx context.Context, changed func(*policy.Policy, error)) {
 	if l.bundles == nil {
-		policy.Watch(ctx, l.config.Policy, l.inForce, changed)
+		// With a fault standing, even the policy in force is news.
+		known := l.inForce
+		if l.broken() != nil {
+			known = nil
+		}
+		policy.Watch(ctx, l.config.Policy, known, changed)
 		return
+	}
+	// An earlier watch may have ended between taking a bundle and reporting it.
+	if taken := l.bundles.Policy(); taken.ID() != l.inForce.ID() {
+		changed(taken, nil)
 	}
 	l.bundles.Watch(ctx, l.config.Bundle.Every, l.broken(), l.newUnknownGroups, changed)
 }

@@ -3,33 +3,37 @@ package sidecar
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/countersign-dev/countersign/approvers/slack"
 	"github.com/countersign-dev/countersign/sidecar/config"
-	"github.com/countersign-dev/countersign/sidecar/gate"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )
 
 // A Sidecar is one running instance of a deployment.
 type Sidecar struct {
+	// config is the one that it started with, and holds for what needs a restart.
 	config        *config.Config
 	log           *slog.Logger
-	policy        *livePolicy
-	slack         *slack.App
+	key           ed25519.PrivateKey
 	ledgerOf      func(namespace string) ledger.Ledger
-	options       gate.Options
-	desk          *gate.Desk
-	gate          *gate.Gate
-	doors         *doors
 	audit         *auditing
 	agents, admin *listener
 	closers       []func() error
+
+	current   atomic.Pointer[generation]
+	reloading reloading
+	// stopPolicy ends the watch on the policy, and waits for that.
+	stopPolicy func()
+	// slacking has the Slack apps that run, and retiring the generations that still have calls.
+	slacking, retiring sync.WaitGroup
 }
 
 // New loads the policy, opens the ledger and binds both listeners. The caller
@@ -51,46 +55,39 @@ func (s *Sidecar) Addresses() (agents, admin config.Address) {
 // and actions that are running get the configured time to finish.
 func (s *Sidecar) Run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, s.close()) }()
-	if err := s.startAudit(ctx); err != nil {
+	first := s.current.Load()
+	if err := s.startAudit(ctx, first); err != nil {
 		return err
 	}
-	if err := s.gate.Start(ctx); err != nil {
-		return fmt.Errorf("settling interrupted actions: %w", err)
-	}
 	group, ctx := errgroup.WithContext(ctx)
-	alongside := func(work func(context.Context)) { group.Go(func() error { work(ctx); return nil }) }
-	if runner := s.options.Runner; runner != nil {
-		runner.Boundary.Start(ctx)
+	if err := s.start(ctx, first, &generation{}); err != nil {
+		return err
 	}
-	if s.policy != nil {
-		alongside(func(ctx context.Context) { s.policy.follow(ctx, s.gate, s.audit.journal) })
-	}
-	if s.config.Redis != nil {
-		s.joinFleet(ctx)
-	}
+	s.followPolicy(ctx)
 	group.Go(s.agents.serve)
 	group.Go(s.admin.serve)
-	if s.slack != nil {
-		alongside(s.slack.Run)
-	}
+	s.log.Info("ready", "name", s.config.Name, "agents", s.agents.address().String(), "admin", s.admin.address().String(), "console", s.consoleURL(), "policy", first.gate.PolicyID())
 	group.Go(func() error {
-		<-ctx.Done()
+		s.followConfig(ctx)
+		defer s.slacking.Wait()
+		defer s.stopPolicy()
 		return s.drain()
 	})
-	s.log.Info("ready", "name", s.config.Name, "agents", s.agents.address().String(), "admin", s.admin.address().String(), "console", s.consoleURL(), "policy", s.gate.PolicyID())
 	return group.Wait()
 }
 
 func (s *Sidecar) drain() error {
-	s.log.Info("draining", "limit", s.config.Times.Drain)
-	ctx, cancel := context.WithTimeout(context.Background(), s.config.Times.Drain)
+	last := s.current.Load()
+	limit := last.config.Times.Drain
+	s.log.Info("draining", "limit", limit)
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	var group errgroup.Group
-	group.Go(func() error { return s.desk.Drain(ctx) })
+	group.Go(func() error { return last.desk.Drain(ctx) })
 	group.Go(func() error { return s.agents.server.Shutdown(ctx) })
 	group.Go(func() error { return s.admin.server.Shutdown(ctx) })
 	if err := group.Wait(); err != nil {
-		return fmt.Errorf("work was still under way after %s; any action that was running will be reported as unknown (times.drain gives longer): %w", s.config.Times.Drain, err)
+		return fmt.Errorf("work was still under way after %s; any action that was running will be reported as unknown (times.drain gives longer): %w", limit, err)
 	}
 	s.log.Info("stopped")
 	return nil

@@ -1,7 +1,8 @@
 package sidecar
 
 import (
-	"log/slog"
+	"context"
+	"reflect"
 	"time"
 
 	"github.com/countersign-dev/countersign/approvers"
@@ -9,7 +10,60 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/config"
 )
 
-func newSlack(c *config.Config, desk approvers.Desk, log *slog.Logger) *slack.App {
+// A slackApp lasts for as long as its settings do.
+type slackApp struct {
+	*slack.App
+	settings slack.Config
+	stop     context.CancelFunc
+}
+
+func (s *Sidecar) slackFor(c *config.Config, previous *generation) *slackApp {
+	if c.Slack == nil {
+		return nil
+	}
+	settings := slackSettings(c)
+	if previous.slack != nil && reflect.DeepEqual(settings, previous.slack.settings) {
+		return previous.slack
+	}
+	return &slackApp{App: slack.New(settings, currentDesk{s}, time.Now, s.log), settings: settings}
+}
+
+// startSlack runs next in place of previous. Either may be nil.
+func (s *Sidecar) startSlack(ctx context.Context, next, previous *slackApp) {
+	if next == previous {
+		return
+	}
+	if next != nil {
+		var running context.Context
+		running, next.stop = context.WithCancel(ctx)
+		s.slacking.Go(func() { next.Run(running) })
+	}
+	if previous != nil {
+		s.slacking.Go(func() {
+			defer previous.stop()
+			if next != nil {
+				previous.HandOver(ctx, next.App)
+			}
+		})
+	}
+}
+
+// A currentDesk is the desk of whichever generation is in force.
+type currentDesk struct{ s *Sidecar }
+
+func (d currentDesk) Card(ctx context.Context, id string) (*approvers.Card, error) {
+	return d.s.current.Load().desk.Card(ctx, id)
+}
+
+func (d currentDesk) Vote(ctx context.Context, voter approvers.Voter, id string, ballot approvers.Ballot) (*approvers.Card, error) {
+	return d.s.current.Load().desk.Vote(ctx, voter, id, ballot)
+}
+
+func (d currentDesk) Once(ctx context.Context, key string, life time.Duration) (bool, error) {
+	return d.s.current.Load().desk.Once(ctx, key, life)
+}
+
+func slackSettings(c *config.Config) slack.Config {
 	settings := slack.Config{
 		BotToken: c.Slack.BotToken.Reveal(), AppToken: c.Slack.AppToken.Reveal(), SigningSecret: c.Slack.SigningSecret.Reveal(),
 		APIURL: c.Slack.APIURL, RetryFor: c.Slack.RetryFor,
@@ -26,5 +80,5 @@ func newSlack(c *config.Config, desk approvers.Desk, log *slog.Logger) *slack.Ap
 	for name, group := range c.Groups {
 		settings.Groups[name] = slack.Group{Members: group.Members, Channel: group.Channel, UserGroup: group.SlackGroup, OnCall: group.OnCall}
 	}
-	return slack.New(settings, desk, time.Now, log)
+	return settings
 }

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -71,6 +72,11 @@ type App struct {
 	clicks   *workers
 	followed recent
 	alerts   pacer
+
+	// next is set by [App.HandOver]. connected closes at Slack's first greeting.
+	next      atomic.Pointer[App]
+	connected chan struct{}
+	greeted   sync.Once
 }
 
 var _ approvers.Messenger = (*App)(nil)
@@ -86,7 +92,7 @@ func New(c Config, desk approvers.Desk, now func() time.Time, log *slog.Logger) 
 			names[id] = name
 		}
 	}
-	return &App{config: c, names: names, desk: desk, now: now, log: log, api: newClient(c, now), clicks: newWorkers()}
+	return &App{config: c, names: names, desk: desk, now: now, log: log, api: newClient(c, now), clicks: newWorkers(), connected: make(chan struct{})}
 }
 
 // Run takes clicks over Socket Mode, if that is configured, until ctx ends. It

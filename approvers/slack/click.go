@@ -71,6 +71,9 @@ type ack func(*slackapi.ViewSubmissionResponse)
 // acknowledge once, soon, or returns false and never does: Slack then shows the
 // person that the click failed.
 func (a *App) receive(data []byte, acknowledge ack) bool {
+	if next := a.next.Load(); next != nil {
+		return next.receive(data, acknowledge)
+	}
 	c, err := parseClick(data)
 	if err != nil {
 		a.log.Debug("ignored an interaction from Slack", "error", err)

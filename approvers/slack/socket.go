@@ -122,6 +122,7 @@ func (a *App) listen(ctx context.Context, conn *websocket.Conn, retire func()) {
 		switch {
 		case request.Type == socketmode.RequestTypeHello:
 			a.log.Info("connected to Slack")
+			a.greeted.Do(func() { close(a.connected) })
 		case request.Type == socketmode.RequestTypeDisconnect:
 			retire()
 			time.AfterFunc(handover, hangUp)

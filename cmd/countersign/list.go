@@ -107,7 +107,7 @@ func (p *person) warnOfPolicy(ctx context.Context, u *ui) {
 	defer cancel()
 	// The listing is good without it, so a failure here is not reported.
 	if readiness, err := p.Ready(ctx); err == nil && readiness.PolicyError != "" {
-		u.note("warning: the edited policy does not load, so the last good one is in force:")
+		u.note("warning: the edited policy or config does not load, so the last good one is in force:")
 		for line := range strings.Lines(readiness.PolicyError) {
 			u.note("warning:   %s", strings.TrimSpace(line))
 		}

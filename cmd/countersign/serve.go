@@ -6,7 +6,9 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"os/signal"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/countersign-dev/countersign/sidecar"
 	"github.com/countersign-dev/countersign/sidecar/config"
@@ -17,10 +19,13 @@ type serveCmd struct {
 }
 
 func (*serveCmd) Help() string {
-	return "SIGTERM or Ctrl-C lets running actions finish. A second signal ends it at once."
+	return "The config is reloaded when it changes, and on SIGHUP. SIGTERM or Ctrl-C lets running actions finish. A second signal ends it at once."
 }
 
 func (c *serveCmd) Run(ctx context.Context, u *ui) error {
+	// Before the config is read, so that no request to reload it is missed.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
 	conf, err := config.Load(c.path())
 	if errors.Is(err, fs.ErrNotExist) {
 		return misuse(noConfigHint(), "there is no config at %s", c.path())
@@ -28,11 +33,13 @@ func (c *serveCmd) Run(ctx context.Context, u *ui) error {
 		return err
 	}
 	tuneGC()
-	conf.Log.JSON = conf.Log.JSON || u.json
-	s, err := sidecar.New(conf, newLogger(conf.Log))
+	level := new(slog.LevelVar)
+	level.Set(conf.Log.Level)
+	s, err := sidecar.New(conf, newLogger(level, conf.Log.JSON || u.json))
 	if err != nil {
 		return err
 	}
+	s.Follow(hangUps, level)
 	return s.Run(ctx)
 }
 
@@ -47,9 +54,9 @@ func tuneGC() {
 	}
 }
 
-func newLogger(c config.Log) *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.Level}
-	if c.JSON {
+func newLogger(level slog.Leveler, asJSON bool) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if asJSON {
 		return slog.New(slog.NewJSONHandler(safeJSON{os.Stderr}, options))
 	}
 	return slog.New(slog.NewTextHandler(os.Stderr, options))

@@ -147,7 +147,7 @@ func (a *API) ready(w http.ResponseWriter, r *http.Request) {
 	}
 	if err := a.PolicyError(); err != nil {
 		// The error quotes the policy, which agents should not read.
-		readiness.PolicyError = "the policy on disk does not load, so the last good one is in force; the log says why"
+		readiness.PolicyError = "the policy or config on disk does not load, so the last good one is in force; the log says why"
 		if _, person := a.People.Holder(door.Bearer(r)); person {
 			readiness.PolicyError = strings.ToValidUTF8(err.Error(), "\uFFFD")
 		}

@@ -109,7 +109,7 @@ func (j *Journal) step(ctx context.Context) (more bool, _ error) {
 		if err := j.record(ctx, f); err != nil {
 			return false, err
 		}
-		if f.event.Kind != policyErrorKind {
+		if f.event.Kind != policyErrorKind && f.event.Kind != configErrorKind {
 			j.standing[f.key] = f
 		}
 	}

@@ -27,21 +27,21 @@ type Config struct {
 	// Listen is for agents, Admin for people.
 	Listen, Admin Address
 	// PublicURL is the origin at which browsers reach Admin, or "".
-	PublicURL string
+	PublicURL string `key:"public_url"`
 	Console   Console
 	// Data and Policy are absolute paths.
 	Data, Policy string
 	// Bundle, if set, takes the place of Policy.
-	Bundle *Bundle
+	Bundle *Bundle `key:"policy"`
 	// Redis is nil for the embedded ledger.
-	Redis *Redis
+	Redis *Redis `key:"ledger"`
 	// Replica names this machine among the replicas, or is "" for its host name.
 	Replica string
 	Audit   Audit
 	// SigningKey is nil when the sidecar is to generate one under Data.
-	SigningKey ed25519.PrivateKey
+	SigningKey ed25519.PrivateKey `key:"signing_key"`
 	// TrustedKeys are accepted beside the signing key's own public half.
-	TrustedKeys []envelope.TrustedKey
+	TrustedKeys []envelope.TrustedKey `key:"trusted_keys"`
 	// Slack is nil on an instance that does not talk to Slack.
 	Slack *Slack
 	// Vault is nil if the file has no such section.
@@ -51,14 +51,16 @@ type Config struct {
 	Groups  map[string]Group
 	Targets map[string]executors.TargetConfig
 	// Local says, for the targets that set it, whether only this replica can reach them.
-	Local  map[string]bool
+	Local  map[string]bool `key:"targets"`
 	Limits Limits
 	Times  Times
 	Log    Log
 	// Kubernetes is nil unless an agent has a service account.
 	Kubernetes *Kubernetes
 	// Variables are the names that the file refers to as env:NAME.
-	Variables []string
+	Variables []string `key:"-"`
+
+	origin origin
 }
 
 // Contacts say where a sidecar listens and where each identity's token is kept.
@@ -121,18 +123,29 @@ type parser struct {
 	// sources and tokens have the path of the key that first used a
 	// reference, and a token's value.
 	sources, tokens map[string]string
+	// files and readOnce become the config's [origin].
+	files    Files
+	readOnce map[string]content
 }
 
-func parse(path string, follow bool) (*Config, error) {
+func newParser(follow bool) *parser {
+	return &parser{
+		follow: follow, lines: map[string]int{}, sources: map[string]string{}, tokens: map[string]string{},
+		files: Files{}, readOnce: map[string]content{},
+	}
+}
+
+func parse(path string, follow bool) (*Config, error) { return newParser(follow).parse(path) }
+
+func (p *parser) parse(path string) (*Config, error) {
+	p.note(path)
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the config: %w", err)
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
+	if p.dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
 		return nil, fmt.Errorf("reading the config: %w", err)
 	}
-	p := &parser{dir: dir, follow: follow, lines: map[string]int{}, sources: map[string]string{}, tokens: map[string]string{}}
 	var c *Config
 	if root, ok := p.document(text); ok {
 		c = p.config(root)
@@ -140,7 +153,7 @@ func parse(path string, follow bool) (*Config, error) {
 	if err := p.report(path); err != nil {
 		return nil, err
 	}
-	c.Variables = Variables(text)
+	c.Variables, c.origin = Variables(text), origin{path, p.files, p.readOnce}
 	return c, nil
 }
 

@@ -138,7 +138,7 @@ func TestEmptySectionsAreAbsent(t *testing.T) {
 	c := load(t, minimal+"agents:\ntargets: {}\ntrusted_keys: []\nlimits: ~\ntimes:\nlog: []\n")
 	dir := must(os.Getwd())
 	limits, times := config.Defaults()
-	equal(t, "config", *c, config.Config{
+	equal(t, "what differs from the defaults", c.ChangesTo(&config.Config{
 		Name:    "test",
 		Console: config.Console{Session: 12 * time.Hour},
 		Listen:  config.Address{Network: "tcp", Addr: "127.0.0.1:8470"}, Admin: config.Address{Network: "tcp", Addr: "127.0.0.1:8471"},
@@ -146,7 +146,7 @@ func TestEmptySectionsAreAbsent(t *testing.T) {
 		Agents: map[string]config.Agent{}, People: c.People, Targets: map[string]executors.TargetConfig{},
 		Groups: map[string]config.Group{"default": {Members: []string{"dana"}}},
 		Limits: limits, Times: times,
-	})
+	}), nil)
 }
 
 func TestEverySettingReachesItsField(t *testing.T) {

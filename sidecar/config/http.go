@@ -10,7 +10,7 @@ func readHTTP(s *section) executors.HTTPConfig {
 	return executors.HTTPConfig{
 		URL:               s.key("url").text(),
 		ConnectTo:         s.key("connect_to").text(),
-		CA:                s.key("ca").file(),
+		CA:                s.key("ca").ca(),
 		AllowPlaintext:    s.key("allow_plaintext").boolean(),
 		AcceptDoubts:      s.key("accept_doubts").texts(),
 		Auth:              readHTTPAuth(s.key("auth")),
@@ -55,7 +55,7 @@ func readOAuth2(s *section) executors.OAuth2 {
 		ClientSecret: s.need("client_secret", `refer to it, as in "vault:secret/crm#client_secret"`).credential(),
 		Scopes:       s.key("scopes").texts(),
 		Audience:     s.key("audience").text(),
-		CA:           s.key("ca").file(),
+		CA:           s.key("ca").ca(),
 		SecretInBody: s.key("secret_in_body").boolean(),
 	}
 }

@@ -32,7 +32,7 @@ func readCluster(v value, agents map[string]Agent) *Kubernetes {
 	mountedToken, _ := secretref.Parse("file:"+mountedAccount+"token", "") // it is well formed
 	k := &Kubernetes{
 		URL:      cmp.Or(s.key("url").apiServer(), inClusterURL()),
-		CA:       cmp.Or(s.key("ca").file(), mountedAccount+"ca.crt"),
+		CA:       cmp.Or(s.key("ca").ca(), mountedAccount+"ca.crt"),
 		Token:    cmp.Or(s.key("token").ownReference(), mountedToken),
 		Audience: cmp.Or(s.key("audience").text(), "countersign"),
 	}

@@ -165,7 +165,7 @@ func readRedisTLS(s *section, r *Redis) {
 
 // fileText returns the text of the file that v names, or nil if that is not to be had.
 func (v value) fileText() []byte {
-	path := v.file()
+	path := v.ca()
 	if path == "" || !v.p.follow {
 		return nil
 	}

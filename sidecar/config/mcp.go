@@ -15,7 +15,7 @@ func readMCP(s *section) executors.MCPConfig {
 		Env:            readVariables(s.key("env")),
 		Dir:            s.key("dir").file(),
 		URL:            s.key("url").text(),
-		CA:             s.key("ca").file(),
+		CA:             s.key("ca").ca(),
 		AllowPlaintext: s.key("allow_plaintext").boolean(),
 		Auth:           readHTTPAuth(s.key("auth")),
 	}

@@ -56,6 +56,7 @@ func (v value) parseReference(parse func(text, dir string) (secretref.Ref, error
 	if err != nil {
 		v.fault("%v", err)
 	}
+	v.uses(ref.Path())
 	return ref
 }
 

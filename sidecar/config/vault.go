@@ -11,7 +11,7 @@ func readVault(v value) *executors.VaultConfig {
 	c := optional(v, func(s *section) executors.VaultConfig {
 		return executors.VaultConfig{
 			Address:   s.need("address", `give Vault's URL, such as "https://vault.internal:8200"`).text(),
-			CA:        s.key("ca").file(),
+			CA:        s.key("ca").ca(),
 			Namespace: s.key("namespace").text(),
 			Cache:     s.key("cache").duration(),
 			Auth:      readVaultAuth(s.need("auth", "set one of token, approle and kubernetes")),

@@ -23,7 +23,7 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 	defer cancel()
 
 	for {
-		if h, err = g.current(ctx, id); err != nil || h.State.Over() || p.displaced(h) {
+		if h, err = g.awaited(ctx, id); err != nil || h.State.Over() || p.displaced(h) {
 			return h, false, err
 		}
 		var retry <-chan time.Time
@@ -36,7 +36,7 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 				// "Not started" is about to become false, so see what comes of that try.
 				others, impatient = done, nil
 			} else {
-				ran, err := g.runApproved(ctx, h, p)
+				ran, err := g.runOnLatest(ctx, h, p)
 				release()
 				if ran != nil || err != nil {
 					return ran, ran != nil, err
@@ -52,7 +52,7 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 		case <-retry:
 		case <-others:
 		case <-impatient:
-			h, err = g.current(ctx, id)
+			h, err = g.awaited(ctx, id)
 			return h, false, err
 		case <-ctx.Done():
 			return nil, false, ctx.Err()
@@ -71,7 +71,7 @@ func (g *Gate) runSoon(h *held) {
 			return
 		}
 		defer release()
-		if _, err := g.runApproved(ctx, h, nil); err != nil {
+		if _, err := g.runOnLatest(ctx, h, nil); err != nil {
 			g.log.Warn("an approved action could not be started, and will be tried again", "id", h.id(), "error", err)
 			// It is still due, and each try costs a connection and a credential.
 			pause(ctx, time.Second)

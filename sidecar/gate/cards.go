@@ -64,6 +64,7 @@ func (g *Gate) deliverCards(ctx context.Context) {
 			select {
 			case slots <- struct{}{}:
 			case <-ctx.Done():
+				release()
 				return
 			}
 			// A post that is cut off halfway would be made again.

@@ -21,7 +21,7 @@ type Desk struct {
 	// common is the part of the ledger that belongs to no deployment.
 	common ledger.Ledger
 	// open is nil on a desk that serves only its own deployment.
-	open func(deployment string) *Gate
+	open func(deployment string, previous *Gate) *Gate
 
 	mu    sync.RWMutex
 	gates map[string]*Gate
@@ -92,7 +92,11 @@ func (d *Desk) Cast(ctx context.Context, voter approvers.Voter, id string, ballo
 	if err != nil {
 		return nil, err
 	}
-	return g.Vote(ctx, voter, id, ballot)
+	// A ballot can be slow to arrive.
+	if err := d.own.recognises(voter.Person); err != nil {
+		return nil, err
+	}
+	return g.latest.Load().Vote(ctx, voter, id, ballot)
 }
 
 // List merges [Gate.List] over the deployments.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/countersign-dev/countersign/sidecar/config"
@@ -16,7 +17,7 @@ const registerEvery = 2 * time.Second
 // drain, so that the instances which serve cards find it.
 func (d *Desk) Register() {
 	g := d.own
-	g.background.spawn(func(ctx context.Context) {
+	g.background.keep(func(ctx context.Context) {
 		for first := true; first || pause(ctx, registerEvery); first = false {
 			batch := ledger.NewBatch()
 			batch.Put(deploymentKey(g.deployment), []byte(g.instance), g.times.Keep+g.times.Decide)
@@ -29,12 +30,16 @@ func (d *Desk) Register() {
 	})
 }
 
-// ServeAll takes on every deployment that is or becomes listed, until the drain.
-// open returns a started gate, without a boundary, for one of them. Call it
-// before the desk takes requests.
-func (d *Desk) ServeAll(open func(deployment string) *Gate) {
+// ServeAll takes on every deployment that is or becomes listed, until the drain,
+// beginning with those of the desk that it replaces, if any. open returns a started
+// gate, without a boundary, for one of them and its [Options.Previous]. Call it
+// after the desk's own gate has started, and before the desk takes requests.
+func (d *Desk) ServeAll(replaced *Desk, open func(deployment string, previous *Gate) *Gate) {
 	d.open = open
-	d.own.background.spawn(func(ctx context.Context) {
+	for _, g := range replaced.others() {
+		d.gates[g.deployment] = open(g.deployment, g)
+	}
+	d.own.background.keep(func(ctx context.Context) {
 		listed, stop := d.common.Watch(deploymentsIndex)
 		defer stop()
 		for first := true; first || pauseUnless(ctx, time.Second, listed); first = false {
@@ -43,6 +48,20 @@ func (d *Desk) ServeAll(open func(deployment string) *Gate) {
 			}
 		}
 	})
+}
+
+// StopServingOthers is for a desk whose successor serves only its own deployment.
+func (d *Desk) StopServingOthers() {
+	for _, g := range d.others() {
+		g.Close()
+	}
+}
+
+func (d *Desk) others() []*Gate {
+	if d == nil {
+		return nil
+	}
+	return slices.DeleteFunc(d.all(), func(g *Gate) bool { return g == d.own })
 }
 
 // discover takes on the deployments that are listed now, if the desk serves all.
@@ -75,10 +94,10 @@ func (d *Desk) adopt(ctx context.Context, name string) error {
 	if d.own.background.draining.Err() != nil {
 		return fmt.Errorf("%w: %w", ledger.ErrUnavailable, errDraining)
 	}
-	if d.gates[name] != nil {
+	if d.gates[name] != nil || d.own.background.term.Err() != nil {
 		return nil
 	}
-	d.gates[name] = d.open(name)
+	d.gates[name] = d.open(name, nil)
 	d.own.log.Info("serving the approvals of another deployment", "deployment", name)
 	return nil
 }

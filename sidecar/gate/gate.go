@@ -7,7 +7,6 @@ package gate
 
 import (
 	"context"
-	"crypto/rand"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -44,6 +43,11 @@ type Options struct {
 
 	// Runner is nil for a gate that only takes votes and keeps deadlines.
 	Runner *Runner
+
+	// Previous, if not nil, is the gate that this one succeeds after a change of config.
+	Previous *Gate
+	// Credentials has a text for each agent and person that changes with their token.
+	Credentials map[string]string
 }
 
 // A Runner is what a gate needs to decide and run actions.
@@ -72,44 +76,20 @@ type Gate struct {
 	log                *slog.Logger
 	shared             bool
 	backlog            int64
+	credentials        map[string]string
 
 	// These are zero without a [Runner].
 	boundary        *executors.Boundary
-	policy          atomic.Pointer[policy.Policy]
 	owners          map[string]string
 	config, replica string
 	localTargets    map[string]bool
 
 	// reviewDue asks for a pass over the waiting actions.
 	reviewDue chan struct{}
-	// incarnation is the ledger's, as last seen.
-	incarnation atomic.Pointer[string]
-	// pauses are as last read.
-	pauses atomic.Pointer[pauses]
-	// blindUntil is the time before which a missing heartbeat proves nothing.
-	blindUntil atomic.Int64
+	// firstPolicy comes into force at the start.
+	firstPolicy *policy.Policy
 
-	// instance names this process in the attempts that it makes.
-	instance string
-	attempts atomic.Uint64
-
-	// tries has the approved actions that this process is trying to run. It
-	// saves connections; the ledger alone makes a run happen at most once.
-	tries busy
-	// doubting has the intents whose doubt is being written, so that a quick
-	// retry cannot overtake it.
-	doubting busy
-	// callers has the idempotency keys whose callers are here.
-	callers callers
-	// checking has the actions whose effect this process is reading.
-	checking busy
-	// drawing has the actions whose card is being delivered.
-	drawing busy
-	// unsaved has the messenger's memory, by id, while the ledger will not take it.
-	unsaved sync.Map
-	// These are for failed deliveries, and for requests that the ledger turned away.
-	deliveryWarned, refusalLogged hush
-
+	*lineage
 	background background
 }
 
@@ -117,42 +97,50 @@ type Gate struct {
 func New(o Options) *Gate {
 	g := &Gate{
 		deployment: o.Deployment, issuer: o.Issuer, ledger: o.Ledger, keys: o.Keys, directory: o.Directory, messenger: o.Messenger,
-		limits: o.Limits, times: o.Times, clock: o.Now, log: o.Log, shared: o.Shared, backlog: o.Backlog,
-		reviewDue: make(chan struct{}, 1), instance: rand.Text()[:10],
+		limits: o.Limits, times: o.Times, clock: o.Now, log: o.Log, shared: o.Shared, backlog: o.Backlog, credentials: o.Credentials,
+		reviewDue: make(chan struct{}, 1),
 	}
 	if r := o.Runner; r != nil {
 		g.boundary, g.owners, g.config, g.replica, g.localTargets = r.Boundary, r.Owners, r.Config, r.Replica, r.LocalTargets
-		g.policy.Store(r.Policy)
+		g.firstPolicy = r.Policy
 		g.boundary.OnToolsChanged(g.reviewWaiting)
 	}
-	g.pauses.Store(&pauses{})
-	g.background.init()
+	if o.Previous != nil {
+		g.lineage = o.Previous.lineage
+	} else {
+		g.lineage = newLineage(g, g.firstPolicy)
+	}
+	g.background.init(&g.work)
 	return g
 }
 
 func (g *Gate) runs() bool { return g.boundary != nil }
 
-// Start settles the attempts that an earlier process left open, then keeps
-// deadlines, delivers cards and runs approved actions until [Gate.Drain].
-// It succeeds while a shared ledger is away.
+// Start settles the attempts that an earlier process left open, or takes over
+// from the previous gate. It then keeps deadlines, delivers cards and runs
+// approved actions until [Gate.Drain], or until a successor starts. It succeeds
+// while a shared ledger is away, and always for a successor.
 func (g *Gate) Start(ctx context.Context) error {
-	switch {
-	case !g.shared:
+	if previous := g.latest.Swap(g); previous != g {
+		g.policy.Store(g.firstPolicy)
+		previous.background.endTerm()
+	} else if !g.shared {
 		// Before any proposal, so that the twin of an interrupted write goes to a person.
 		if err := g.settleRunning(ctx); err != nil {
 			return err
 		}
-	case g.runs():
+	}
+	if g.shared && g.runs() {
 		if g.beat(ctx) != nil {
 			g.loseSight()
 		}
-		go g.heartbeat(g.background.abandoned)
+		go g.heartbeat(g.background.term)
 	}
-	g.background.spawn(g.sweep)
-	g.background.spawn(g.keepReviewing)
-	g.background.spawn(g.followPauses)
+	g.background.keep(g.sweep)
+	g.background.keep(g.keepReviewing)
+	g.background.keep(g.followPauses)
 	if g.messenger != nil {
-		g.background.spawn(g.deliverCards)
+		g.background.keep(g.deliverCards)
 	}
 	return nil
 }
@@ -208,7 +196,7 @@ func (g *Gate) readIncarnation(ctx context.Context) (string, error) {
 		if g.shared {
 			g.loseSight()
 		}
-		g.reviewWaiting()
+		g.latest.Load().reviewWaiting()
 	}
 	return incarnation, nil
 }

@@ -88,7 +88,7 @@ func (g *Gate) pursue(ctx context.Context, p *proposal, wait time.Duration) (*he
 		defer g.leave(p)
 	}
 	for until := time.Now().Add(wait); ; {
-		h, repeat, err := g.admitPersistently(ctx, p)
+		h, repeat, err := g.admitRecognised(ctx, p)
 		if err != nil || repeat == "" && !h.Asked() {
 			return h, repeat, err
 		}

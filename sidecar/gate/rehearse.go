@@ -41,7 +41,7 @@ type Rehearsed struct {
 
 // Decide returns what a gate with this policy would make of the request, before it reads any pin.
 func (r Rehearsed) Decide(ctx context.Context, p *policy.Policy) policy.Decision {
-	g := &Gate{directory: r.Directory, shared: true, log: unlogged}
+	g := &Gate{directory: r.Directory, shared: true, log: unlogged, lineage: new(lineage)}
 	g.policy.Store(p)
 	d := g.judge(ctx, r.Actor, r.Task, r.Request)
 	d.heed(record.Mark{})

@@ -172,7 +172,7 @@ func TestADeskFindsADeploymentThatItHasNotHeardOf(t *testing.T) {
 	action := theirs.propose(post("/large"), "", record.Pending)
 	desk := NewDesk(ours.ledger)
 	desk.Open(ours.options)
-	desk.open = func(string) *Gate { return theirs.Gate }
+	desk.open = func(string, *Gate) *Gate { return theirs.Gate }
 
 	listing := ledger.NewBatch()
 	listing.Put(deploymentKey("theirs"), []byte("instance"), time.Hour)

@@ -19,7 +19,8 @@ func (g *Gate) current(ctx context.Context, id string) (*held, error) {
 		if err != nil || h.State.Over() {
 			return h, err
 		}
-		c := g.begin(h)
+		// Only now, so that no gate judges what its successor has sealed.
+		c := g.latest.Load().begin(h)
 		if err := c.settle(ctx); err != nil {
 			return nil, err
 		}
@@ -32,6 +33,9 @@ func (g *Gate) current(ctx context.Context, id string) (*held, error) {
 
 // currentOf is [Gate.current] for an agent, to whom others' actions do not exist.
 func (g *Gate) currentOf(ctx context.Context, actor, id string) (*held, error) {
+	if err := g.recognises(actor); err != nil {
+		return nil, err
+	}
 	h, err := g.current(ctx, id)
 	if err == nil && h.Proposal.Actor != actor {
 		return nil, errNoRecord
