@@ -2,9 +2,13 @@ package main
 
 import (
 	"encoding/base64"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/iotest"
+
+	"github.com/countersign-dev/countersign/internal/testtools"
 )
 
 func TestRunRenewsTheTokenInHeadersAlone(t *testing.T) {
@@ -20,4 +24,18 @@ func TestRunRenewsTheTokenInHeadersAlone(t *testing.T) {
 		renewal{"FIRST", func() string { return token }}.copy(&sent, iotest.OneByteReader(strings.NewReader(traffic("FIRST"))))
 		equal(t, sent.String(), traffic(token))
 	}
+}
+
+func TestRunFollowsARotatedToken(t *testing.T) {
+	curl := testtools.Program(t, "curl")
+	s := sampleSite(t).serve()
+	api := find(t, `http://127\.0\.0\.1:\d+`, s.read("countersign.yaml"))
+	must(t, syscall.Mkfifo(filepath.Join(s.dir, "rotated"), 0o600))
+	program := s.under(`echo started; read line < rotated; ` + curl + " -fsS --proxytunnel " + api + "/v1/balance && countersign propose payments GET /v1/balance")
+	program.await(program.stdout, "started")
+	s.write("tokens/my-agent.token", "a-token-that-was-rotated\n")
+	s.sidecar.await(s.sidecar.stderr, "changed=agents.my-agent")
+	s.write("rotated", "\n")
+	program.exits(exitOK)
+	s.received("", "")
 }
