@@ -66,7 +66,7 @@ func TestWhatWouldNotFitALineIsLeftOut(t *testing.T) {
 		t.Errorf("the export has %d bytes: %.2000s", len(export), export)
 	}
 	reader := &Reader{Payload: func(context.Context, string) ([]byte, error) { return huge, nil }}
-	line := recordLine(1, []byte(`{"id":"a","action":{"arguments":{"body":{"length":50331648,"sha256":"`+string(envelope.PayloadOf(huge).SHA256)+`"}}}}`))
+	line := recordLine(1, []byte(`{"id":"a","action":{"arguments":{"body":{"length":50331648,"sha256":"`+envelope.PayloadOf(huge).SHA256+`"}}}}`))
 	if _, bound := boundPayload(line); bound.Length != len(huge) || must(reader.payloadOf(t.Context(), line)) != nil {
 		t.Errorf("a payload of %d bytes is exported", bound.Length)
 	}
