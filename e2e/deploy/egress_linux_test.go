@@ -97,7 +97,7 @@ func TestTheEgressRulesLeaveAnAgentOnlyTheGate(t *testing.T) {
 
 	for name, arguments := range map[string][]string{"systemd": {"--define", fmt.Sprint("agent=", agent)}, "Kubernetes": spec.container(t, "egress").Args} {
 		t.Log("with the rules as loaded under", name)
-		pod.must(0, nft, append(arguments, "--file", shipped("egress.nft"))...)
+		pod.must(0, nft, append([]string{"--file", shipped("egress.nft")}, arguments...)...)
 		expect(agent, routes, false)
 		if name == "Kubernetes" {
 			expect(0, routes, false)

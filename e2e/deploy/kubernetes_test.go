@@ -187,7 +187,9 @@ func (f *fleet) startVault() {
 	script.Env, script.Stdin = append(script.Env, withPrograms(t, "vault")), strings.NewReader(read(t, setUp))
 	output(t, script)
 	harness.Eventually(t, "the KV engine", func() bool {
-		return s.exec("vault", "kv", "put", "secret/support/payments", "key="+harness.Canary).Run() == nil
+		put := s.exec("vault", "kv", "put", "secret/support/payments", "key=-")
+		put.Stdin = strings.NewReader(harness.Canary + "\n")
+		return put.Run() == nil
 	})
 	f.probe(s.Readiness, f.vaultAt)
 }
