@@ -37,7 +37,7 @@ instance() {
 		"+xadd +xlen +xrange +xrevrange +xtrim +xdel +xinfo|stream +publish +subscribe +unsubscribe" >>users.acl
 }
 
-# Nobody can be this user, but some versions replay the append-only file with its rights.
+# Nobody can be this user, but Redis 7.0 replays the append-only file with its rights.
 echo "user default off resetpass ~* &* +@all" >users.acl
 instance approvals "*"
 for deployment in $deployments; do

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,7 +31,7 @@ func proposeRefund(t *testing.T, agent *exec.Cmd) string {
 
 func checkRefund(t *testing.T, call harness.Call, key string) {
 	t.Helper()
-	if call.Method != "POST" || call.URI != "/v1/refunds" || call.Body != refund || call.Header.Get("Authorization") != "Bearer "+key {
+	if call.Method != http.MethodPost || call.URI != "/v1/refunds" || call.Body != refund || call.Header.Get("Authorization") != "Bearer "+key {
 		t.Errorf("the target received %+v", call)
 	}
 }
