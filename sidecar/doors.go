@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/console"
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/mcp"
 	"github.com/countersign-dev/countersign/sidecar/proxy"
 )
@@ -42,6 +43,8 @@ type doorParts struct {
 type doors struct {
 	agents, admin http.Handler
 	console       *console.Console
+	// load is shared with the doors before and after these. Its Counts are for metrics.
+	load *load.Limiter
 	// endStreams ends the calls that would hold up a shutdown.
 	endStreams func()
 }
@@ -52,15 +55,27 @@ func (p doorParts) open() (*doors, error) {
 	if err != nil {
 		return nil, err
 	}
+	d := &doors{load: load.New(), endStreams: func() {}}
+	if p.previous != nil {
+		d.load = p.previous.load
+	}
 	calls := &api.API{
-		Gate: p.gate, Desk: p.desk, Agents: agents, People: door.Tokens{},
+		Gate: p.gate, Desk: p.desk, Agents: agents, People: door.Tokens{}, Load: d.load,
 		JWKS: p.keys.JWKS(), Notary: p.notary, Limits: c.Limits, Times: c.Times, PolicyError: p.policyError,
 	}
-	d := &doors{endStreams: func() {}}
 	if err := p.openForAgents(d, calls); err != nil {
 		return nil, err
 	}
-	return d, p.openForPeople(d, calls)
+	if err := p.openForPeople(d, calls); err != nil {
+		return nil, err
+	}
+	data := c.Data
+	if c.Redis != nil {
+		data = ""
+	}
+	// Last, so that doors that fail to open change no limit.
+	d.load.Configure(c.Limits, data, p.log)
+	return d, nil
 }
 
 func (p doorParts) openForAgents(d *doors, calls *api.API) error {
@@ -69,11 +84,11 @@ func (p doorParts) openForAgents(d *doors, calls *api.API) error {
 	var offers []executors.Offer
 	if p.boundary != nil {
 		offers = p.boundary.Offers()
-		tools := mcp.New(mcp.Options{Gate: p.gate, Targets: p.boundary, Agents: calls.Agents, Limits: c.Limits, Times: c.Times, Log: p.log})
+		tools := mcp.New(mcp.Options{Gate: p.gate, Targets: p.boundary, Agents: calls.Agents, Load: d.load, Limits: c.Limits, Times: c.Times, Log: p.log})
 		tools.Route(mux)
 		d.endStreams = tools.EndStreams
 	}
-	relay := proxy.New(proxy.Options{Gate: p.gate, Agents: calls.Agents, Limits: c.Limits, Times: c.Times, Withhold: c.Variables})
+	relay := proxy.New(proxy.Options{Gate: p.gate, Agents: calls.Agents, Load: d.load, Limits: c.Limits, Times: c.Times, Withhold: c.Variables})
 	tunnels, err := relay.Tunnels(offers, p.key, c.Name)
 	if err != nil {
 		return err

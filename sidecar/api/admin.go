@@ -48,7 +48,7 @@ func (a *API) review(w http.ResponseWriter, r *http.Request, person string) erro
 }
 
 func (a *API) vote(w http.ResponseWriter, r *http.Request, person string) error {
-	ballot, err := readJSON[wire.Ballot](r, door.SmallRequest)
+	ballot, err := readJSON[wire.Ballot](w, r, nil, door.SmallRequest)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (a *API) vote(w http.ResponseWriter, r *http.Request, person string) error 
 }
 
 func (a *API) resolve(w http.ResponseWriter, r *http.Request, person string) error {
-	resolution, err := readJSON[wire.Resolution](r, door.SmallRequest)
+	resolution, err := readJSON[wire.Resolution](w, r, nil, door.SmallRequest)
 	if err != nil {
 		return err
 	}

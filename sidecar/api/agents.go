@@ -1,14 +1,14 @@
 package api
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/countersign-dev/countersign/sidecar/door"
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-func (a *API) propose(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error {
+func (a *API) propose(v *load.Visit, w http.ResponseWriter, r *http.Request, agent string) error {
 	wait, err := a.readWait(r, a.Times.Wait)
 	if err != nil {
 		return err
@@ -16,15 +16,18 @@ func (a *API) propose(ctx context.Context, w http.ResponseWriter, r *http.Reques
 	if len(r.Header["Idempotency-Key"]) > 1 {
 		return wire.Invalid("send one Idempotency-Key header, not several")
 	}
-	proposal, err := readJSON[wire.Proposal](r, door.LargestAction(a.Limits.Payload))
+	if err := v.Propose(); err != nil {
+		return err
+	}
+	proposal, err := readJSON[wire.Proposal](w, r, v, door.LargestAction(a.Limits.Payload))
 	if err != nil {
 		return err
 	}
-	action, err := a.Gate.Propose(ctx, agent, proposal, r.Header.Get("Idempotency-Key"), wait)
-	return a.writeAction(w, r, action, err)
+	action, err := a.Gate.Propose(v, agent, proposal, r.Header.Get("Idempotency-Key"), wait)
+	return a.writeAction(v, w, r, action, err)
 }
 
-func (a *API) read(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error {
+func (a *API) read(v *load.Visit, w http.ResponseWriter, r *http.Request, agent string) error {
 	// The mux sends HEAD here too, and its caller would never see the result that it was handed.
 	if r.Method == http.MethodHead {
 		return wire.Refuse(wire.MethodNotAllowed, "Use GET.", "an action cannot be read with HEAD")
@@ -33,33 +36,34 @@ func (a *API) read(ctx context.Context, w http.ResponseWriter, r *http.Request, 
 	if err != nil {
 		return err
 	}
-	action, err := a.Gate.Read(ctx, agent, r.PathValue("id"), wait)
-	return a.writeAction(w, r, action, err)
+	action, err := a.Gate.Read(v, agent, r.PathValue("id"), wait)
+	return a.writeAction(v, w, r, action, err)
 }
 
-func (a *API) execute(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error {
+func (a *API) execute(v *load.Visit, w http.ResponseWriter, r *http.Request, agent string) error {
 	wait, err := a.readWait(r, a.Times.Wait)
 	if err != nil {
 		return err
 	}
 	// The proposal's own body may be sent again; its reason and run change nothing.
-	presented, err := readJSON[wire.Proposal](r, door.LargestAction(a.Limits.Payload))
+	presented, err := readJSON[wire.Proposal](w, r, v, door.LargestAction(a.Limits.Payload))
 	if err != nil {
 		return err
 	}
-	action, err := a.Gate.Execute(ctx, agent, r.PathValue("id"), presented.Presentation(), wait)
-	return a.writeAction(w, r, action, err)
+	action, err := a.Gate.Execute(v, agent, r.PathValue("id"), presented.Presentation(), wait)
+	return a.writeAction(v, w, r, action, err)
 }
 
-func (a *API) withdraw(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error {
-	action, err := a.Gate.Withdraw(ctx, agent, r.PathValue("id"))
-	return a.writeAction(w, r, action, err)
+func (a *API) withdraw(v *load.Visit, w http.ResponseWriter, r *http.Request, agent string) error {
+	action, err := a.Gate.Withdraw(v, agent, r.PathValue("id"))
+	return a.writeAction(v, w, r, action, err)
 }
 
-func (a *API) writeAction(w http.ResponseWriter, r *http.Request, action *wire.Action, err error) error {
+func (a *API) writeAction(v *load.Visit, w http.ResponseWriter, r *http.Request, action *wire.Action, err error) error {
 	if err != nil {
 		return err
 	}
+	v.DropBody()
 	status := http.StatusOK
 	if !action.State.Over() {
 		status = http.StatusAccepted

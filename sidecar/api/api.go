@@ -17,6 +17,7 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
@@ -31,6 +32,7 @@ type API struct {
 	Desk   *gate.Desk
 	Agents *door.Agents
 	People door.Tokens
+	Load   *load.Limiter
 	JWKS   envelope.JWKS
 	// Notary signs the ends of exports.
 	Notary *audit.Notary
@@ -44,7 +46,7 @@ type API struct {
 type call func(w http.ResponseWriter, r *http.Request, person string) error
 
 // An agentCall handles one request of an authenticated agent.
-type agentCall func(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string) error
+type agentCall func(v *load.Visit, w http.ResponseWriter, r *http.Request, agent string) error
 
 // AgentMux returns the routes of the agents' listener.
 func (a *API) AgentMux() *http.ServeMux {
@@ -95,8 +97,19 @@ func (a *API) forAgent(handle agentCall) http.HandlerFunc {
 		}
 		ctx, stop := caller.While(r.Context())
 		defer stop()
-		a.finish(w, handle(ctx, w, r, caller.Agent))
+		if err := a.visit(ctx, w, r, caller.Agent, handle); err != nil {
+			door.RefuseUnread(w, r, func() { a.finish(w, err) })
+		}
 	}
+}
+
+func (a *API) visit(ctx context.Context, w http.ResponseWriter, r *http.Request, agent string, handle agentCall) error {
+	v := new(load.Visit)
+	defer v.Leave()
+	if err := a.Load.Enter(ctx, v, agent, ""); err != nil {
+		return err
+	}
+	return handle(v, w, r, agent)
 }
 
 func (a *API) forPerson(handle call) http.HandlerFunc {

@@ -10,11 +10,12 @@ import (
 	"github.com/countersign-dev/countersign/internal/strictjson"
 	"github.com/countersign-dev/countersign/internal/suggest"
 	"github.com/countersign-dev/countersign/sidecar/door"
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
-func readJSON[T any](r *http.Request, limit int) (*T, error) {
-	body, err := door.ReadBody(r, limit)
+func readJSON[T any](w http.ResponseWriter, r *http.Request, v *load.Visit, limit int) (*T, error) {
+	body, err := door.ReadBody(w, r, v, limit)
 	if err != nil {
 		return nil, err
 	}

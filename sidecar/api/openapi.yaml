@@ -359,6 +359,10 @@ components:
           schema: {$ref: "#/components/schemas/Action"}
     Problem:
       description: The request was refused.
+      headers:
+        Retry-After:
+          description: With 423, 429 and 503, the seconds after which the same request may succeed.
+          schema: {type: integer, minimum: 1}
       content:
         application/problem+json:
           schema: {$ref: "#/components/schemas/Problem"}
@@ -628,6 +632,9 @@ components:
             - already_voted
             - not_unresolved
             - too_many_open
+            - too_many_requests
+            - overloaded
+            - disk_full
             - paused
             - unavailable
             - internal

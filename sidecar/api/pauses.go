@@ -19,7 +19,7 @@ func (a *API) pauses(w http.ResponseWriter, r *http.Request, person string) erro
 // changePauses answers with the pauses that are in force afterwards.
 func (a *API) changePauses(change func(context.Context, string, wire.Pause) error) call {
 	return func(w http.ResponseWriter, r *http.Request, person string) error {
-		pause, err := readJSON[wire.Pause](r, door.SmallRequest)
+		pause, err := readJSON[wire.Pause](w, r, nil, door.SmallRequest)
 		if err == nil {
 			err = change(r.Context(), person, *pause)
 		}

@@ -3,6 +3,8 @@ package config
 import (
 	"cmp"
 	"log/slog"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -16,6 +18,22 @@ type Limits struct {
 	Result int
 	// OpenCards is the most actions of one agent that may wait for people.
 	OpenCards int
+	// InProgress is the most requests of one agent that are being read, run or answered; PerTarget, those to one target.
+	InProgress, PerTarget int
+	// Waiting is the most calls of one agent that wait; Streams, its tunnels and MCP streams.
+	Waiting, Streams int
+	// Memory is the most bytes of large bodies and results that all agents together have under way.
+	Memory int
+	// Rate bounds each agent's proposals.
+	Rate Rate
+	// DiskReserve is the free space below which no new action is taken, or 0 for one that suits the disk.
+	DiskReserve int
+}
+
+// A Rate is a count in a period. The zero Rate is no limit.
+type Rate struct {
+	Count int
+	Per   time.Duration
 }
 
 // Times are the lifecycle's durations.
@@ -50,8 +68,11 @@ type Log struct {
 func Defaults() (Limits, Times) { return defaultLimits, defaultTimes }
 
 var (
-	defaultLimits = Limits{Payload: 10 << 20, JSONDepth: 128, Result: 1 << 20, OpenCards: 50}
-	defaultTimes  = Times{
+	defaultLimits = Limits{
+		Payload: 10 << 20, JSONDepth: 128, Result: 1 << 20, OpenCards: 50,
+		InProgress: 512, PerTarget: 128, Waiting: 2500, Streams: 512, Memory: 80 << 20,
+	}
+	defaultTimes = Times{
 		Wait: 25 * time.Second, MaxWait: 5 * time.Minute, Decide: time.Hour, Run: 15 * time.Minute,
 		Denial: time.Hour, Doubt: time.Hour, Idempotency: day, Keep: 30 * day, Drain: 30 * time.Second,
 	}
@@ -60,12 +81,35 @@ var (
 func readLimits(v value) Limits {
 	s := v.section()
 	defer s.close()
+	inProgress := cmp.Or(s.key("in_progress").count(), defaultLimits.InProgress)
 	return Limits{
 		Payload:   cmp.Or(s.key("payload").size(), defaultLimits.Payload),
 		JSONDepth: cmp.Or(s.key("json_depth").count(), defaultLimits.JSONDepth),
 		Result:    cmp.Or(s.key("result").size(), defaultLimits.Result),
 		OpenCards: cmp.Or(s.key("open_cards").count(), defaultLimits.OpenCards),
+
+		InProgress: inProgress,
+		// One hung target must leave room for the others.
+		PerTarget:   cmp.Or(s.key("per_target").count(), max(1, inProgress/4)),
+		Waiting:     cmp.Or(s.key("waiting").count(), defaultLimits.Waiting),
+		Streams:     cmp.Or(s.key("streams").count(), defaultLimits.Streams),
+		Memory:      cmp.Or(s.key("memory").size(), defaultLimits.Memory),
+		Rate:        s.key("rate").rate(),
+		DiskReserve: s.key("disk_reserve").size(),
 	}
+}
+
+var periods = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": day}
+
+func (v value) rate() Rate {
+	text := v.text()
+	digits, unit, _ := strings.Cut(text, "/")
+	count, err := strconv.Atoi(strings.TrimSpace(digits))
+	r := Rate{count, periods[strings.TrimSpace(unit)]}
+	if text != "" && (err != nil || r.Count <= 0 || r.Per == 0) {
+		v.fault("%q is not a rate; write a count per s, m, h or d, such as 100/s, or remove the key for no limit", text)
+	}
+	return r
 }
 
 func readTimes(v value) Times {

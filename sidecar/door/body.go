@@ -9,40 +9,91 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
 // ReadBody is [ReadBytes] for a body of JSON.
-func ReadBody(r *http.Request, limit int) ([]byte, error) {
-	body, err := ReadBytes(r, limit)
+func ReadBody(w http.ResponseWriter, r *http.Request, v *load.Visit, limit int) ([]byte, error) {
+	body, err := ReadBytes(w, r, v, limit)
 	// RFC 8259 lets a parser ignore a byte-order mark, and Windows tools write one.
 	return bytes.TrimPrefix(body, []byte("\uFEFF")), err
 }
 
-// ReadBytes returns a request's body. One that declares more than limit bytes is
-// refused unread.
-func ReadBytes(r *http.Request, limit int) ([]byte, error) {
-	tooLarge := func() error {
-		return wire.Refuse(wire.TooLarge, "Send less in one request, or ask the operator to raise the limit.", "the request is larger than %d bytes", limit)
-	}
-	if r.ContentLength > int64(limit) {
-		return nil, tooLarge()
-	}
-	var body []byte
-	var err error
-	if r.ContentLength >= 0 {
-		body = make([]byte, r.ContentLength)
-		_, err = io.ReadFull(r.Body, body)
-	} else {
-		body, err = io.ReadAll(io.LimitReader(r.Body, int64(limit)+1))
-	}
+// ReadBytes returns a request's body, in memory that the visit holds. One that
+// declares more than limit bytes is refused unread.
+func ReadBytes(w http.ResponseWriter, r *http.Request, v *load.Visit, limit int) (body []byte, err error) {
+	size := int(r.ContentLength)
 	switch {
-	case err != nil:
-		return nil, wire.Refuse(wire.InvalidRequest, "Send the request again.", "the body could not be read: %v", err)
-	case len(body) > limit:
-		return nil, tooLarge()
+	case r.ContentLength > int64(limit):
+		return nil, tooLarge(limit)
+	case size >= 0:
+		// A declared length gets no memory until the client has shown that it is sending.
+		body = make([]byte, min(size, load.Small))
+		_, err = io.ReadFull(r.Body, body)
+	default:
+		body, err = io.ReadAll(io.LimitReader(r.Body, int64(min(limit, load.Small))+1))
+		if size = len(body); size > load.Small {
+			size = limit + 1
+		}
+	}
+	if err = unreadable(err); err == nil && size > len(body) {
+		body, err = readRest(w, r, v, body, size)
+	}
+	if err == nil && len(body) > limit {
+		err = tooLarge(limit)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return body, nil
+}
+
+// readRest reads on to size bytes, or to the end of a body of no declared length.
+func readRest(w http.ResponseWriter, r *http.Request, v *load.Visit, start []byte, size int) (body []byte, _ error) {
+	read := func() (_ int, err error) {
+		if r.ContentLength < 0 {
+			body, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), r.Body), int64(size)))
+		} else {
+			body = make([]byte, size)
+			_, err = io.ReadFull(r.Body, body[copy(body, start):])
+		}
+		return len(body), unreadable(err)
+	}
+	if err := v.Upload(size, read, func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) }); err != nil {
+		// An interrupted read can have ended the connection's context.
+		w.Header().Set("Connection", "close")
+		return nil, err
+	}
+	return body, nil
+}
+
+func tooLarge(limit int) error {
+	return wire.Refuse(wire.TooLarge, "Send less in one request, or ask the operator to raise the limit.", "the request is larger than %d bytes", limit)
+}
+
+func unreadable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return wire.Refuse(wire.InvalidRequest, "Send the request again.", "the body could not be read: %v", err)
+}
+
+// uploadGrace is how long a refused client may go on sending.
+const uploadGrace = 5 * time.Second
+
+// Hurry bounds the time that a refused client has for the rest of its body. It reports whether there is one.
+func Hurry(w http.ResponseWriter, r *http.Request) bool {
+	return r.ContentLength != 0 && http.NewResponseController(w).SetReadDeadline(time.Now().Add(uploadGrace)) == nil
+}
+
+// RefuseUnread calls answer, and then discards the body, for the many clients
+// that read no answer until they have sent everything.
+func RefuseUnread(w http.ResponseWriter, r *http.Request, answer func()) {
+	sending := Hurry(w, r)
+	if answer(); sending && http.NewResponseController(w).Flush() == nil {
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
 }
 
 // WriteTimeout frees the memory that a client holds by not reading its answer.

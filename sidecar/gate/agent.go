@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -21,7 +22,16 @@ func (g *Gate) Read(ctx context.Context, actor, id string, wait time.Duration) (
 	if err != nil {
 		return nil, err
 	}
-	return g.answer(ctx, g.awaitEffect(ctx, h, until))
+	return g.answerAgain(ctx, h, until)
+}
+
+// answerAgain answers a caller who named an action, after waiting for its effect.
+func (g *Gate) answerAgain(ctx context.Context, h *held, until time.Time) (*wire.Action, error) {
+	h, err := g.withResult(ctx, g.awaitEffectAside(ctx, h, until))
+	if err != nil {
+		return nil, err
+	}
+	return g.answer(ctx, h)
 }
 
 // Execute runs an approved action if what the agent presents is exactly that
@@ -50,7 +60,7 @@ func (g *Gate) Execute(ctx context.Context, actor, id string, p wire.Presentatio
 	}
 	switch {
 	case ranHere, h.State.Waiting(), h.State.Consumed() && shared:
-		return g.answer(ctx, g.awaitEffect(ctx, h, until))
+		return g.answerAgain(ctx, h, until)
 	case h.State.Consumed():
 		return nil, wire.Refuse(wire.AlreadyUsed, "Do not send it again: read action "+id+" for its outcome.",
 			"action %s is %s, and its approval cannot be used again", id, h.State).About(h.Record)
@@ -163,6 +173,7 @@ func (g *Gate) view(ctx context.Context, h *held) (*wire.Action, error) {
 			return nil, err
 		}
 		action.Result = result.Value
+		load.Of(ctx).Owe(len(result.Value))
 	}
 	return &action, nil
 }

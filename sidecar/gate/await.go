@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
 
@@ -16,7 +17,7 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 	if h.State.Over() {
 		return h, false, nil
 	}
-	id := h.id()
+	id, v := h.id(), load.Of(ctx)
 	changed, stop := g.ledger.Watch(recordKey(id))
 	defer stop()
 	patience, cancel := context.WithTimeout(g.background.draining, wait)
@@ -35,6 +36,9 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 			} else if release, done := g.tries.claim(id); release == nil {
 				// "Not started" is about to become false, so see what comes of that try.
 				others, impatient = done, nil
+			} else if !roomToRun(v, h) {
+				release()
+				retry = time.After(shortestRetry)
 			} else {
 				ran, err := g.runOnLatest(ctx, h, p)
 				release()
@@ -45,6 +49,14 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 					return nil, false, ctx.Err()
 				}
 				continue
+			}
+		}
+		if patience.Err() == nil {
+			// A proposal has made its action, so it is answered as that stands.
+			if full := v.Wait(); full != nil && p == nil {
+				return nil, false, full
+			} else if full != nil && others == nil {
+				return h, false, nil
 			}
 		}
 		select {
@@ -71,6 +83,11 @@ func (g *Gate) runSoon(h *held) {
 			return
 		}
 		defer release()
+		vacate := g.roomInBackground(h)
+		if vacate == nil {
+			return
+		}
+		defer vacate()
 		if _, err := g.runOnLatest(ctx, h, nil); err != nil {
 			g.log.Warn("an approved action could not be started, and will be tried again", "id", h.id(), "error", err)
 			// It is still due, and each try costs a connection and a credential.

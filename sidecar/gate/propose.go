@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/countersign-dev/countersign/executors"
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -12,9 +13,12 @@ import (
 // A proposal is an agent's request, checked and prepared.
 type proposal struct {
 	*wire.Proposal
-	actor   string
+	actor  string
+	intent string
+	// request is dropped while the action waits. doubts and timeout are its own.
 	request *executors.Request
-	intent  string
+	doubts  []string
+	timeout time.Duration
 	// key is the caller's idempotency key. keys also covers one that goes to the target.
 	key, keys string
 	// holder stands for the agent and its key, if it has one. marked is set once the ledger says that it is here.
@@ -39,6 +43,13 @@ func (g *Gate) propose(ctx context.Context, actor string, asked *wire.Proposal, 
 	if err := checkProposal(asked, key); err != nil {
 		return nil, err
 	}
+	// The run may outlast the request: see [Gate.ProposeWithin].
+	v := load.Of(ctx)
+	v.Stay()
+	defer v.Leave()
+	if err := v.Reach(asked.Target); err != nil {
+		return nil, err
+	}
 	g.boundary.AwaitTarget(ctx, asked.Target)
 	request, err := g.boundary.Prepare(asked.Target, asked.Arguments)
 	if err != nil {
@@ -51,22 +62,28 @@ func (g *Gate) propose(ctx context.Context, actor string, asked *wire.Proposal, 
 	if err != nil {
 		return nil, err
 	}
-	if h = g.awaitEffect(ctx, h, until); repeat == "" && !h.Asked() {
+	if h = g.awaitEffectAside(ctx, h, until); repeat == "" && !h.Asked() {
 		return g.view(ctx, h)
+	}
+	// Whoever made the action is never refused its result, which would invite making it again.
+	if repeat != "" {
+		if h, err = g.withResult(ctx, h); err != nil {
+			return nil, err
+		}
 	}
 	answer, err := g.answer(ctx, h)
 	if err != nil {
 		return nil, err
 	}
-	if doubts := request.Doubts(); len(doubts) > 0 && h.State == record.Pending {
-		answer.Next += " If this was not meant, withdraw it and propose it corrected: " + doubts[0]
+	if len(p.doubts) > 0 && h.State == record.Pending {
+		answer.Next += " If this was not meant, withdraw it and propose it corrected: " + p.doubts[0]
 	}
 	answer.Repeat, answer.Next = repeat, repeatNotice[repeat]+answer.Next
 	return answer, nil
 }
 
 func (g *Gate) newProposal(actor string, asked *wire.Proposal, request *executors.Request, key string) *proposal {
-	p := &proposal{Proposal: asked, actor: actor, request: request, key: key}
+	p := &proposal{Proposal: asked, actor: actor, request: request, doubts: request.Doubts(), timeout: request.Timeout(), key: key}
 	target := asked.Target
 	if g.localTargets[target] {
 		target += "@" + g.replica
@@ -93,9 +110,23 @@ func (g *Gate) pursue(ctx context.Context, p *proposal, wait time.Duration) (*he
 			return h, repeat, err
 		}
 		g.rejoin(ctx, p, h)
+		p.lighten(load.Of(ctx))
 		if h, _, err = g.await(ctx, h, time.Until(until), true, p); err != nil || !p.displaced(h) {
 			return h, repeat, err
 		}
+		if p.request == nil {
+			return nil, "", errOvertaken
+		}
+	}
+}
+
+// lighten lets go of the payload, which a run reads from the ledger. A small
+// request with a key is kept, to be admitted again if it is displaced.
+func (p *proposal) lighten(v *load.Visit) {
+	light := *p.Proposal
+	light.Arguments, p.Proposal = nil, &light
+	if p.holder == "" || v.HasLargeBody() {
+		p.request = nil
 	}
 }
 

@@ -77,7 +77,7 @@ func (g *Gate) Relay(ctx context.Context, m *Message) (*Answer, error) {
 		return nil, err
 	}
 
-	a := &Answer{Action: outline(h), Doubts: request.Doubts(), gate: g, held: h}
+	a := &Answer{Action: outline(h), Doubts: p.doubts, gate: g, held: h}
 	a.Action.Repeat, a.Owed = repeat, (repeat != "" || h.Asked()) && h.State.Over() && h.State.Consumed()
 	a.Twin = h.action != nil && h.action.Approval != nil && slices.ContainsFunc(h.action.Approval.Warnings, isTwinWarning)
 	switch live := p.relay; {
@@ -93,7 +93,7 @@ func (g *Gate) Relay(ctx context.Context, m *Message) (*Answer, error) {
 		if live.whole {
 			a.Body = live.start
 		} else {
-			a.Stream = g.newStream(ctx, h, live, request.Timeout())
+			a.Stream = g.newStream(ctx, h, live, p.timeout)
 		}
 	}
 	return a, err

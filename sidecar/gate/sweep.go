@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -18,17 +19,22 @@ const (
 )
 
 // walk visits the members of an index that sort before a bound. A member that
-// cannot be handled does not hold up the rest; an unavailable ledger does.
+// cannot be handled does not hold up the rest; an unavailable ledger does. The
+// walk then fails as the first such member did, so that it is made again.
 func walk(ctx context.Context, l ledger.Ledger, index, before string, log *slog.Logger, visit func(member string) error) error {
 	span := ledger.Span{Before: before, Limit: pageSize}
+	var unusable error
 	for ctx.Err() == nil {
 		members, err := l.Range(ctx, index, span)
 		if err != nil {
-			return err
+			return blame(ctx, l, index, err)
 		}
 		for _, member := range members {
 			if err := visit(member); errors.Is(err, ledger.ErrUnavailable) {
-				return err
+				if err = blame(ctx, l, member, err); !onlySkipped(err) {
+					return err
+				}
+				unusable = cmp.Or(unusable, err)
 			} else if err != nil && !errors.Is(err, errNoRecord) && ctx.Err() == nil {
 				log.Error("a record cannot be brought up to date", "entry", member, "error", err)
 			}
@@ -38,24 +44,47 @@ func walk(ctx context.Context, l ledger.Ledger, index, before string, log *slog.
 		}
 		span.After = members[len(members)-1]
 	}
-	return nil
+	return unusable
+}
+
+// skipped is the failure of one key, in a ledger that serves the others.
+type skipped struct {
+	key   string
+	cause error
+}
+
+func (s *skipped) Error() string { return s.key + ": " + s.cause.Error() }
+func (s *skipped) Unwrap() error { return s.cause }
+
+// blame tells one key's failure from an outage: Redis reports a key of the wrong type as it does those.
+func blame(ctx context.Context, l ledger.Ledger, key string, err error) error {
+	if l.Commit(ctx, ledger.NewBatch()) != nil {
+		return err
+	}
+	return &skipped{key, err}
+}
+
+func onlySkipped(err error) bool {
+	_, partial := errors.AsType[*skipped](err)
+	return partial
 }
 
 func (g *Gate) walk(ctx context.Context, index, before string, visit func(member string) error) error {
 	return walk(ctx, g.ledger, index, before, g.log, visit)
 }
 
-func (g *Gate) settleAll(ctx context.Context, indexes ...string) error {
+func (g *Gate) settleAll(ctx context.Context, indexes ...string) (unusable error) {
 	for _, index := range indexes {
 		err := g.walk(ctx, index, "", func(id string) error {
 			_, err := g.current(ctx, id)
 			return err
 		})
-		if err != nil {
+		if err != nil && !onlySkipped(err) {
 			return err
 		}
+		unusable = cmp.Or(unusable, err)
 	}
-	return nil
+	return unusable
 }
 
 func (g *Gate) settleRunning(ctx context.Context) error {
@@ -72,12 +101,18 @@ func (g *Gate) reviewWaiting() {
 // keepReviewing goes through the open actions at start, and when a policy, a
 // generation or the ledger has gone.
 func (g *Gate) keepReviewing(ctx context.Context) {
-	for {
+	for delay := time.Second; ; {
 		var retry <-chan time.Time
 		// What is left to peers that might still be there needs another look.
 		unsure := g.blind()
-		if g.settleRunning(ctx) != nil || g.settleAll(ctx, stateIndex(true, record.Approved), stateIndex(true, record.Pending)) != nil || unsure {
-			retry = time.After(time.Second)
+		err := g.settleAll(ctx, stateIndex(false, record.Running), stateIndex(true, record.Running), stateIndex(true, record.Approved), stateIndex(true, record.Pending))
+		if !onlySkipped(err) || unsure {
+			delay = time.Second
+		}
+		if err != nil || unsure {
+			retry = time.After(delay)
+			// A key that stays damaged must not cost a pass a second.
+			delay = min(2*delay, time.Minute)
 		}
 		select {
 		case <-g.reviewDue:
@@ -100,14 +135,14 @@ func (g *Gate) sweep(ctx context.Context) {
 	}
 	for pauseUnless(ctx, every, approved) {
 		err := g.walk(ctx, dueIndex, dueMember(g.now()+1, ""), func(member string) error { return g.attend(ctx, member) })
-		if err == nil && g.runs() && g.clock().Sub(trimmed) >= trimEvery {
+		if (err == nil || onlySkipped(err)) && g.runs() && g.clock().Sub(trimmed) >= trimEvery {
 			trimmed = g.clock()
-			err = g.trim(ctx)
+			err = cmp.Or(g.trim(ctx), err)
 		}
 		if ctx.Err() == nil {
 			trouble.note(g.log, g.clock(), err)
 		}
-		if err != nil {
+		if err != nil && !onlySkipped(err) {
 			pause(ctx, time.Second)
 		}
 	}
@@ -122,7 +157,11 @@ func (s *spell) note(log *slog.Logger, now time.Time, err error) {
 		log.Info("the ledger is back", "after", now.Sub(s.began).Round(time.Second))
 		*s = spell{}
 	case err != nil && now.Sub(s.logged) >= time.Minute:
-		log.Error("the ledger cannot be used, so waiting actions stand still", "error", err)
+		message := "the ledger cannot be used, so waiting actions stand still"
+		if onlySkipped(err) {
+			message = "a key of the ledger cannot be used, so what needs it stands still; repair or delete it"
+		}
+		log.Error(message, "error", err)
 		if s.logged = now; !ongoing {
 			s.began = now
 		}
@@ -149,7 +188,7 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 }
 
 // trim drops from the lists the finished actions that are too old to be kept.
-func (g *Gate) trim(ctx context.Context) error {
+func (g *Gate) trim(ctx context.Context) (unusable error) {
 	batch, oldest := ledger.NewBatch(), timePrefix(g.clock().Add(-g.times.Keep))
 	indexes := []string{cardsIndex, unresolvedIndex}
 	for _, state := range record.States() {
@@ -160,11 +199,13 @@ func (g *Gate) trim(ctx context.Context) error {
 	for _, index := range indexes {
 		old, err := g.ledger.Range(ctx, index, ledger.Span{Before: oldest, Limit: 1})
 		if err != nil {
-			return err
+			if unusable = blame(ctx, g.ledger, index, err); !onlySkipped(unusable) {
+				return unusable
+			}
 		}
 		if len(old) > 0 {
 			batch.Trim(index, oldest)
 		}
 	}
-	return g.commit(ctx, batch)
+	return cmp.Or(g.commit(ctx, batch), unusable)
 }

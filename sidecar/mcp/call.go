@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,22 +10,35 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
+// followUpRefusals has the door's own tools, and how a refusal of each opens.
+var followUpRefusals = map[string]string{wire.WaitTool: noNews, wire.WithdrawTool: notWithdrawn}
+
 // call answers tools/call. What the model can act on is a result; only a tool
 // that is not offered is an error of the protocol.
 func (d *Door) call(x *exchange, e *endpoint, name string, arguments jsontext.Value) (*result, *jsonrpc.Error) {
-	ctx, cancel := context.WithTimeout(x.ctx, longestCall)
+	v, noRoom := &x.visit, x.noRoom
+	if x.apart && noRoom == nil {
+		v = new(load.Visit)
+		defer v.Leave()
+		noRoom = d.Load.Enter(x.ctx, v, x.agent, "")
+	}
+	ctx, cancel := context.WithTimeout(v, longestCall)
 	defer cancel()
 	if len(arguments) == 0 || arguments.Kind() == 'n' {
 		arguments = jsontext.Value("{}")
 	}
 	var answer *result
-	if name == wire.WaitTool || name == wire.WithdrawTool {
+	switch {
+	case noRoom != nil:
+		answer = refusal(cmp.Or(followUpRefusals[name], notAccepted), d.Gate.Problem(noRoom))
+	case followUpRefusals[name] != "":
 		answer = d.followUp(ctx, x, name, arguments)
-	} else {
+	default:
 		t := e.catalog.Load().tools[name]
 		if t == nil {
 			t = d.current(ctx, e).tools[name]
@@ -40,6 +54,9 @@ func (d *Door) call(x *exchange, e *endpoint, name string, arguments jsontext.Va
 }
 
 func (d *Door) propose(ctx context.Context, x *exchange, t *tool, arguments jsontext.Value) *result {
+	if err := load.Of(ctx).Propose(); err != nil {
+		return refusal(notAccepted, d.Gate.Problem(err))
+	}
 	if t.operation == mcpCall {
 		// Joined by hand, because an encoder would respace the arguments.
 		start, _ := jsontext.AppendQuote([]byte(`{"tool":`), t.definition.Name) // the name was read as JSON

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
 	"github.com/countersign-dev/countersign/sidecar/door"
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
@@ -30,6 +32,10 @@ type exchange struct {
 	// ctx ends when the client hangs up or cancels, which the SDK's own does not.
 	ctx                   context.Context
 	agent, task, revision string
+	visit                 load.Visit
+	// noRoom is why the visit did not begin. apart is set if each call makes a visit of its own.
+	noRoom error
+	apart  bool
 
 	mu sync.Mutex
 	// answers has several only for a batch.
@@ -59,16 +65,26 @@ func (x *exchange) revised() revised {
 }
 
 func (d *Door) post(ctx context.Context, w http.ResponseWriter, r *http.Request, e *endpoint, agent string) {
-	body, err := door.ReadBody(r, door.LargestAction(d.Limits.Payload))
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	x := &exchange{agent: agent, task: door.Task(r, ""), revision: r.Header.Get(revisionHeader)}
+	defer x.visit.Leave()
+	x.ctx, x.noRoom = &x.visit, d.Load.Enter(ctx, &x.visit, agent, "")
+	limit := door.LargestAction(d.Limits.Payload)
+	if x.noRoom != nil {
+		// A small message is read all the same: a refusal reaches the model only as its call's result.
+		limit = load.Small
+		door.Hurry(w, r)
+	}
+	body, err := door.ReadBody(w, r, &x.visit, limit)
 	if err != nil {
-		door.WriteProblem(w, d.Gate.Problem(err))
+		x.visit.StandAside()
+		door.RefuseUnread(w, r, func() { door.WriteProblem(w, d.Gate.Problem(cmp.Or(x.noRoom, err))) })
 		return
 	}
 	var m message
 	malformed := m.read(body)
 
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	switch session := r.Header.Get(sessionHeader); {
 	case m.Method == "initialize":
 		// Nothing is stored under it. It tells one client's request ids from another's.
@@ -80,7 +96,6 @@ func (d *Door) post(ctx context.Context, w http.ResponseWriter, r *http.Request,
 		defer d.inFlight.add(requestName{agent, session, string(m.ID)}, cancel)()
 	}
 
-	x := &exchange{ctx: ctx, agent: agent, task: door.Task(r, ""), revision: r.Header.Get(revisionHeader)}
 	reply := &heldReply{header: w.Header(), status: http.StatusOK}
 	switch {
 	case malformed != nil:
@@ -89,15 +104,28 @@ func (d *Door) post(ctx context.Context, w http.ResponseWriter, r *http.Request,
 	case m.ID != nil && m.Method != "" && !slices.Contains(methods, m.Method):
 		// The SDK would answer some with an empty list, and refuse others in plain text.
 		m.answer(reply, x.revision, nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "Countersign offers tools only"})
+	case m.batch > largestBatch:
+		why := fmt.Sprintf("%s: a batch may have %d messages, not %d", notRun, largestBatch, m.batch)
+		m.answer(reply, x.revision, nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: why})
 	case m.isPlainCall(r.Header, x.revision):
-		answer, fault := d.call(x, e, m.Params.Name, m.Params.Arguments)
+		answer, fault := d.call(x, e, m.Params.Name, m.takeArguments())
 		m.answer(reply, x.revision, answer, fault)
+	case x.noRoom != nil && m.Method != "tools/call" && m.Method != "notifications/cancelled":
+		door.WriteProblem(w, d.Gate.Problem(x.noRoom))
+		return
 	case m.Method == "subscriptions/listen":
-		e.serve(w, r, x, body)
+		x.visit.StandAside()
+		d.stream(w, agent, func() { e.serve(w, r, x, body) })
 		return
 	default:
+		// The SDK makes a batch's calls at once, and keeps the body meanwhile.
+		if x.apart = m.batch > 0 || m.Method == "tools/call"; x.apart {
+			x.visit.StandAside()
+		}
 		e.serve(reply, r, x, body)
 	}
+	x.visit.DropBody()
+	x.visit.Owe(reply.Len())
 	// Asked before writing, since a client may hang up as soon as it has its answer.
 	left := ctx.Err() != nil
 	if reply.send(w) != nil || left {

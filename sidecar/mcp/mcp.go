@@ -23,6 +23,7 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
@@ -51,6 +52,7 @@ type Options struct {
 	Gate    *gate.Gate
 	Targets Targets
 	Agents  *door.Agents
+	Load    *load.Limiter
 	Limits  config.Limits
 	Times   config.Times
 	Log     *slog.Logger
@@ -118,12 +120,23 @@ func (d *Door) serve(w http.ResponseWriter, r *http.Request) {
 		d.post(ctx, w, r, e, caller.Agent)
 	// A client of the old SSE transport sends neither header, and would wait for ever for its endpoint.
 	case r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), eventStream) && r.Header.Get(sessionHeader)+r.Header.Get(revisionHeader) != "":
-		d.announceChanges(ctx, w, e)
+		d.stream(w, caller.Agent, func() { d.announceChanges(ctx, w, e) })
 	default:
 		w.Header().Set("Allow", "GET, POST")
 		door.WriteProblem(w, wire.Refuse(wire.MethodNotAllowed, "Connect with an MCP client for streamable HTTP, not SSE.",
 			"this path takes POST, or after initialize GET for %s", eventStream))
 	}
+}
+
+// stream serves one of the agent's streams of notifications, if it has room for another.
+func (d *Door) stream(w http.ResponseWriter, agent string, serve func()) {
+	done, err := d.Load.OpenStream(agent)
+	if err != nil {
+		door.WriteProblem(w, d.Gate.Problem(err))
+		return
+	}
+	defer done()
+	serve()
 }
 
 // fromWebPage reports whether a browser may have sent the request for another

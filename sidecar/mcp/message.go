@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"errors"
 	"net/http"
 	"slices"
@@ -37,6 +38,27 @@ type message struct {
 
 	// irregular is set for a batch, or a field of the wrong type.
 	irregular bool
+	// batch is the number of messages in one.
+	batch int
+}
+
+const largestBatch = 100
+
+// takeArguments leaves them to the caller, so that a call that waits does not keep them in memory.
+func (m *message) takeArguments() (arguments jsontext.Value) {
+	arguments, m.Params.Arguments = m.Params.Arguments, nil
+	return arguments
+}
+
+func batchLength(body jsontext.Value) (length int) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(body))
+	if start, err := decoder.ReadToken(); err != nil || start.Kind() != '[' {
+		return 0
+	}
+	for decoder.PeekKind() != ']' && decoder.SkipValue() == nil {
+		length++
+	}
+	return length
 }
 
 // read fails for what is not strict JSON: the SDK would take the last of two
@@ -44,6 +66,7 @@ type message struct {
 func (m *message) read(body []byte) error {
 	err := json.Unmarshal(body, m)
 	if _, m.irregular = errors.AsType[*json.SemanticError](err); m.irregular {
+		m.batch = batchLength(body)
 		return json.Unmarshal(body, new(jsontext.Value))
 	}
 	return err

@@ -76,6 +76,11 @@ func refusal(verdict string, p *wire.Problem) *result {
 
 // unaccepted answers a proposal that failed with err. An outage can come after the action was recorded.
 func unaccepted(err error, p *wire.Problem) *result {
+	if p.State == record.Executed {
+		r := refusal(ran, p)
+		r.say(fmt.Sprintf("Call the tool %s with {\"id\":%q} to get the result.", wire.WaitTool, p.ID))
+		return r
+	}
 	if p.Code != wire.Unavailable && p.Code != wire.Internal || errors.Is(err, executors.ErrNotSent) {
 		return refusal(notAccepted, p)
 	}

@@ -6,16 +6,19 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/countersign-dev/countersign/sidecar/door"
+	"github.com/countersign-dev/countersign/sidecar/load"
 )
 
 const (
-	// socketRoom is how much any socket takes without its peer reading.
-	socketRoom = 4 << 10
+	// quietBuffer serves a stream that trickles, or that has no room for more.
+	quietBuffer = 16 << 10
 	// streamBuffer is the largest chunk, each of which costs the server three writes.
 	streamBuffer = 256 << 10
 )
@@ -48,9 +51,7 @@ func (x *exchange) whole(status int, body []byte) error {
 	} else if status != http.StatusNoContent && status != http.StatusNotModified {
 		x.w.Header()["Content-Length"] = []string{strconv.Itoa(len(body))}
 	}
-	if len(body) > socketRoom {
-		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(door.WriteTimeout)) // if it fails, so does the write
-	}
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(door.WriteTimeout)) // if it fails, so does the write
 	x.w.WriteHeader(status)
 	if x.answer != nil && x.answer.Owed {
 		if last := len(body) - 1; last >= 0 {
@@ -68,8 +69,10 @@ func (x *exchange) whole(status int, body []byte) error {
 func (x *exchange) stream() error {
 	stream, controller := x.answer.Stream, http.NewResponseController(x.w)
 	interrupted := make(chan struct{})
+	var cut atomic.Bool
 	stop := stream.OnCut(func() {
 		defer close(interrupted)
+		cut.Store(true)
 		_ = controller.SetWriteDeadline(time.Now())
 	})
 	// The writer is not to be touched once the handler has returned.
@@ -80,18 +83,23 @@ func (x *exchange) stream() error {
 	}()
 
 	x.w.WriteHeader(x.answer.Status)
-	buffer := buffers.Get().(*[streamBuffer]byte)
-	defer buffers.Put(buffer)
-	var n int
+	chunks := chunker{visit: &x.visit, quiet: make([]byte, quietBuffer)}
+	defer chunks.shrink()
+	var chunk []byte
 	var end error
 	for {
-		if err := x.send(buffer[:n]); err != nil {
+		// A stream may last, but a client that stops reading must not keep its place.
+		_ = controller.SetWriteDeadline(time.Now().Add(door.WriteTimeout))
+		if cut.Load() {
+			return os.ErrDeadlineExceeded
+		}
+		if err := x.send(chunk); err != nil {
 			return err
 		}
 		if end != nil {
 			break
 		}
-		n, end = stream.Read(buffer[:])
+		chunk, end = chunks.next(stream)
 	}
 	if !errors.Is(end, io.EOF) {
 		return end
@@ -101,6 +109,38 @@ func (x *exchange) stream() error {
 	}
 	x.answer.HandOver(x.r.Context())
 	return nil
+}
+
+// A chunker reads a stream through a large buffer only while the stream flows fast.
+type chunker struct {
+	visit *load.Visit
+	quiet []byte
+	large *[streamBuffer]byte
+	last  int
+}
+
+// next returns bytes that are good until it is called again.
+func (c *chunker) next(stream io.Reader) (_ []byte, err error) {
+	switch {
+	case c.last < quietBuffer/4:
+		c.shrink()
+	case c.large == nil && c.visit.TryAnswer(streamBuffer):
+		c.large = buffers.Get().(*[streamBuffer]byte)
+	}
+	buffer := c.quiet
+	if c.large != nil {
+		buffer = c.large[:]
+	}
+	c.last, err = stream.Read(buffer)
+	return buffer[:c.last], err
+}
+
+func (c *chunker) shrink() {
+	if c.large != nil {
+		buffers.Put(c.large)
+		c.large = nil
+		c.visit.TryAnswer(0)
+	}
 }
 
 func (x *exchange) send(data []byte) error {
@@ -130,6 +170,7 @@ func reset(conn net.Conn) {
 		reset(c.NetConn())
 		return
 	case *tunnelConn:
+		c.tunnel.closed()
 		reset(c.Conn)
 		return
 	case interface{ SetLinger(int) error }:

@@ -18,7 +18,28 @@ const (
 	// Some SDKs parse no other type, application/problem+json included.
 	typeJSON = "application/json"
 	typeText = "text/plain; charset=utf-8"
+	typePush = "application/x-git-receive-pack-request"
 )
+
+// A bodyKind is what a refusal needs to know of the request's body.
+type bodyKind int
+
+const (
+	unread bodyKind = iota
+	ordinary
+	gitProbe
+	gitSideBand
+)
+
+func kindOf(r *http.Request, body []byte) bodyKind {
+	switch {
+	case string(body) == "0000":
+		return gitProbe
+	case r.Header.Get("Content-Type") == typePush && bytes.Contains(body, []byte("side-band")):
+		return gitSideBand
+	}
+	return ordinary
+}
 
 func (x *exchange) inDialect(r *refusal) (status int, contentType string, body []byte) {
 	switch client := x.r.UserAgent(); {
@@ -62,13 +83,13 @@ func encode[T sdkError | kubernetesStatus](value T) []byte {
 // forGit answers a POST in git's own protocol, with status 200: git shows the
 // text of an error status only for its first request, the GET.
 func (x *exchange) forGit(r *refusal) (status int, contentType string, body []byte) {
-	const sideBand, fatalBand = "side-band", "\x03"
+	const fatalBand = "\x03"
 	switch asked := x.r.Header.Get("Content-Type"); {
 	// Git looks only at the status of a challenge, and of its probe before a large push.
-	case r.Status == http.StatusUnauthorized, r.Status == http.StatusProxyAuthRequired, string(x.sent) == "0000":
+	case r.Status == http.StatusUnauthorized, r.Status == http.StatusProxyAuthRequired, x.sent == gitProbe:
 	case asked == "application/x-git-upload-pack-request":
 		return http.StatusOK, "application/x-git-upload-pack-result", packet("ERR ", r.message())
-	case asked == "application/x-git-receive-pack-request" && (x.sent == nil || bytes.Contains(x.sent, []byte(sideBand))):
+	case asked == typePush && (x.sent == unread || x.sent == gitSideBand):
 		return http.StatusOK, "application/x-git-receive-pack-result", append(packet(fatalBand, r.message()), "0000"...)
 	}
 	return r.Status, typeText, []byte(r.message() + "\n")

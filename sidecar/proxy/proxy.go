@@ -7,7 +7,7 @@ package proxy
 
 import (
 	"cmp"
-	"io"
+	"context"
 	"net/http"
 	"net/url"
 	"strings"
@@ -17,6 +17,7 @@ import (
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/gate"
+	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
 
@@ -27,6 +28,7 @@ const prefix = "/proxy/"
 type Options struct {
 	Gate   *gate.Gate
 	Agents *door.Agents
+	Load   *load.Limiter
 	Limits config.Limits
 	Times  config.Times
 	// Withhold names the environment variables that an agent's program is not to inherit.
@@ -37,6 +39,7 @@ type Options struct {
 type Door struct {
 	gate     *gate.Gate
 	agents   *door.Agents
+	load     *load.Limiter
 	limits   config.Limits
 	times    config.Times
 	withhold []string
@@ -44,7 +47,7 @@ type Door struct {
 
 // New returns a door.
 func New(o Options) *Door {
-	return &Door{gate: o.Gate, agents: o.Agents, limits: o.Limits, times: o.Times, withhold: o.Withhold}
+	return &Door{gate: o.Gate, agents: o.Agents, load: o.Load, limits: o.Limits, times: o.Times, withhold: o.Withhold}
 }
 
 // A Call says who sent a request, and where to. The request's own
@@ -104,18 +107,17 @@ func (d *Door) Serve(w http.ResponseWriter, r *http.Request, c Call) {
 	ctx, stop := c.While(r.Context())
 	defer stop()
 	x := &exchange{w: w, r: r, base: c.Base}
-	var err error
-	var m *gate.Message
-	if x.site, err = d.gate.Site(c.Target); err == nil {
-		m, err = d.translate(r, c, x.site)
-	}
-	if err == nil {
-		x.sent = m.Body
-		x.answer, err = d.gate.Relay(ctx, m)
-	}
+	defer x.visit.Leave()
+	err := d.relay(ctx, x, c)
+	x.visit.DropBody()
 	if err != nil {
-		_ = x.refuse(refusal{*d.gate.Problem(err)}) // nothing depends on its arrival
-		x.discardUpload()
+		x.visit.StandAside()
+		answer := func() { _ = x.refuse(refusal{*d.gate.Problem(err)}) } // nothing depends on its arrival
+		if x.sent == unread {
+			door.RefuseUnread(w, r, answer)
+		} else {
+			answer()
+		}
 		return
 	}
 	err = x.deliver()
@@ -127,27 +129,49 @@ func (d *Door) Serve(w http.ResponseWriter, r *http.Request, c Call) {
 
 // An exchange is one request and its answer.
 type exchange struct {
-	w    http.ResponseWriter
-	r    *http.Request
-	base string
-	site executors.HTTPSite
-	// sent is the request's body, once it is read.
-	sent []byte
+	w     http.ResponseWriter
+	r     *http.Request
+	visit load.Visit
+	base  string
+	site  executors.HTTPSite
+	// sent is all that is kept of the request's body, which must not stay in memory while the action waits.
+	sent bodyKind
 	// answer is nil if the gate made no action of the request.
 	answer *gate.Answer
 }
 
-// uploadGrace is how long a refused client may go on sending.
-const uploadGrace = 5 * time.Second
-
-// discardUpload is for the many clients that read no answer until they have sent everything.
-func (x *exchange) discardUpload() {
-	if x.sent == nil && x.r.ContentLength != 0 && http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(uploadGrace)) == nil {
-		_, _ = io.Copy(io.Discard, x.r.Body)
+// relay sets the exchange's answer, or fails. No byte of the body is read without room for it.
+func (d *Door) relay(ctx context.Context, x *exchange, c Call) (err error) {
+	if x.site, err = d.gate.Site(c.Target); err != nil {
+		return err
 	}
+	if err := d.load.Enter(ctx, &x.visit, c.Agent, c.Target); err != nil {
+		return err
+	}
+	if err := x.visit.Propose(); err != nil {
+		return err
+	}
+	m, err := d.translate(x, c)
+	if err != nil {
+		return err
+	}
+	x.sent = kindOf(x.r, m.Body)
+	a, err := d.gate.Relay(&x.visit, m)
+	if err != nil {
+		return err
+	}
+	// Any number of repeats can ask for one stored answer.
+	if size := len(a.Body); a.Action.Repeat == "" {
+		x.visit.Owe(size)
+	} else if !x.visit.TryAnswer(size) {
+		return wire.NoRoomForResult(wire.Overloaded, a.Action.ID)
+	}
+	x.answer = a
+	return nil
 }
 
-func (d *Door) translate(r *http.Request, c Call, site executors.HTTPSite) (*gate.Message, error) {
+func (d *Door) translate(x *exchange, c Call) (*gate.Message, error) {
+	r, site := x.r, x.site
 	if err := refuseUpgrade(r.Header); err != nil {
 		return nil, err
 	}
@@ -160,7 +184,7 @@ func (d *Door) translate(r *http.Request, c Call, site executors.HTTPSite) (*gat
 		Agent: c.Agent, Target: c.Target, Task: door.Task(r, c.Task), Reason: r.Header.Get(reasonHeader), Wait: wait,
 		HTTPMessage: executors.HTTPMessage{Method: r.Method, Path: withoutCredential(c.Path, site, token), Header: endToEnd(r.Header, site, token)},
 	}
-	if m.Body, err = door.ReadBytes(r, d.limits.Payload); err != nil {
+	if m.Body, err = door.ReadBytes(x.w, r, &x.visit, d.limits.Payload); err != nil {
 		return nil, err
 	}
 	return m, refuseStrayToken(m, token)

@@ -162,7 +162,11 @@ func (t *Tunnels) connect(w http.ResponseWriter, r *http.Request) *wire.Problem 
 	case t.routes[to] == nil && !t.meansSidecar(c, to):
 		return noSuchHost(secure.address())
 	}
-	openTunnel(w, r, &tunnel{caller: c, to: to}, leaf)
+	closed, err := t.door.load.OpenStream(c.Agent)
+	if err != nil {
+		return t.door.gate.Problem(err)
+	}
+	openTunnel(w, r, &tunnel{caller: c, to: to, closed: closed}, leaf)
 	return nil
 }
 

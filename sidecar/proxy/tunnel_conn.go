@@ -25,6 +25,8 @@ type tunnel struct {
 	net.Addr
 	caller caller
 	to     origin
+	// closed ends its count against the agent's limit.
+	closed func()
 }
 
 // A tunnelConn is a client's connection after its CONNECT.
@@ -37,6 +39,13 @@ type tunnelConn struct {
 
 func (c *tunnelConn) Read(p []byte) (int, error) { return c.input.Read(p) }
 func (c *tunnelConn) LocalAddr() net.Addr        { return c.tunnel }
+
+func (c *tunnelConn) Close() error {
+	if c.tunnel != nil {
+		c.tunnel.closed()
+	}
+	return c.Conn.Close()
+}
 
 // answerConnect takes the connection, and writes the answer by hand because
 // net/http cannot set a reason phrase. It returns nil if the client has gone.
@@ -79,6 +88,7 @@ func refuseConnect(w http.ResponseWriter, problem *wire.Problem) {
 func openTunnel(w http.ResponseWriter, r *http.Request, t *tunnel, leaf *tls.Certificate) {
 	conn := answerConnect(w, "HTTP/1.1 200 OK\r\n\r\n")
 	if conn == nil {
+		t.closed()
 		return
 	}
 	t.Addr, conn.tunnel = conn.Conn.LocalAddr(), t

@@ -30,6 +30,9 @@ const (
 	AlreadyVoted        Code = "already_voted"
 	NotUnresolved       Code = "not_unresolved"
 	TooManyOpen         Code = "too_many_open"
+	TooManyRequests     Code = "too_many_requests"
+	Overloaded          Code = "overloaded"
+	DiskFull            Code = "disk_full"
 	Paused              Code = "paused"
 	Unavailable         Code = "unavailable"
 	Internal            Code = "internal"
@@ -54,9 +57,9 @@ func (c Code) Status() int {
 		return http.StatusRequestEntityTooLarge
 	case Paused:
 		return http.StatusLocked
-	case TooManyOpen:
+	case TooManyOpen, TooManyRequests:
 		return http.StatusTooManyRequests
-	case Unavailable:
+	case Unavailable, Overloaded, DiskFull:
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusInternalServerError
@@ -66,9 +69,9 @@ func (c Code) Status() int {
 // RetryAfter returns the seconds after which the same request may succeed, or 0 if it will not.
 func (c Code) RetryAfter() int {
 	switch c {
-	case Unavailable:
+	case Unavailable, TooManyRequests, Overloaded:
 		return 1
-	case Paused, TooManyOpen:
+	case Paused, TooManyOpen, DiskFull:
 		return 30
 	default:
 		return 0
@@ -105,6 +108,13 @@ func Malformed(code Code, format string, args ...any) *Problem {
 
 // Invalid returns an [InvalidRequest] problem.
 func Invalid(format string, args ...any) *Problem { return Malformed(InvalidRequest, format, args...) }
+
+// NoRoomForResult refuses a caller who asks for the result of an earlier action.
+func NoRoomForResult(code Code, id string) *Problem {
+	p := Refuse(code, "Ask for its result again shortly, and read each answer to its end.", "action %s ran, but there is no memory to spare for its result now", id)
+	p.ID, p.State = id, record.Executed
+	return p
+}
 
 // About names the action that the problem concerns.
 func (p *Problem) About(r *record.Record) *Problem {
