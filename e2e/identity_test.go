@@ -31,7 +31,7 @@ kubernetes: {url: %q, ca: %q, token: "file:kube.token"}`, url, ca), 1))
 // A heldTunnel is a connection after its CONNECT to "payments".
 type heldTunnel struct {
 	proxyClient
-	conn    io.Writer
+	conn    io.WriteCloser
 	answers *bufio.Reader
 	host    string
 }

@@ -99,6 +99,8 @@ func (x *exchange) stream() error {
 		if end != nil {
 			break
 		}
+		// Over HTTP/2 a deadline ends even a stream that is only quiet.
+		_ = controller.SetWriteDeadline(time.Time{})
 		chunk, end = chunks.next(stream)
 	}
 	if !errors.Is(end, io.EOF) {
