@@ -110,7 +110,7 @@ func TestOverloadFigures(t *testing.T) {
 			var actions, votes []time.Duration
 			time.Sleep(time.Second)
 			for n, start := 0, time.Now(); time.Since(start) < 8*time.Second; n++ {
-				asked := s.Agent("rival").Propose(upload("/asked", n)).Is(record.Pending)
+				asked := s.Agent("rival").Propose(textOf("/asked", n)).Is(record.Pending)
 				began := time.Now()
 				s.Person("lee").Deny(asked, "no").Is(record.Denied)
 				voted := time.Now()
@@ -118,7 +118,7 @@ func TestOverloadFigures(t *testing.T) {
 				votes, actions = append(votes, voted.Sub(began)), append(actions, time.Since(voted))
 				time.Sleep(20 * time.Millisecond)
 			}
-			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.Pid()))
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.PID()))
 			check(t, err)
 			m.stop()
 			spread := func(all []time.Duration) string {

@@ -23,7 +23,7 @@ func limitedTo(t *testing.T, limits map[string]string) *harness.Sidecar {
 	return s
 }
 
-func upload(path string, size int) harness.Proposal {
+func textOf(path string, size int) harness.Proposal {
 	return harness.Request(http.MethodPost, path).With("text/plain", strings.Repeat("x", size))
 }
 
@@ -38,7 +38,7 @@ func TestAHungTargetHoldsUpNothingElse(t *testing.T) {
 	stuckInAPI, stuckInProxy := s.Meanwhile(func() *harness.Reply { return bot.Propose(get("/1")) }), proxy.meanwhile(get("/2"))
 	s.Target.AwaitCalls(2)
 
-	byAPI, byProxy := s.Meanwhile(func() *harness.Reply { return bot.Propose(get("/3")) }), proxy.meanwhile(upload("/4", 4<<20))
+	byAPI, byProxy := s.Meanwhile(func() *harness.Reply { return bot.Propose(get("/3")) }), proxy.meanwhile(textOf("/4", 4<<20))
 	harness.Contains(t, plainCaller(t, s)("payments__request", getByTool).raw, "NOT ACCEPTED", `"countersign/code":"too_many_requests"`)
 	harness.Contains(t, byAPI().Refused(wire.TooManyRequests).Detail, "2 requests to payments", "started nothing")
 	equal(t, "Retry-After", byAPI().Header.Get("Retry-After"), "1")
@@ -79,18 +79,18 @@ func TestSlowClientsUseUpOnlyTheirOwnAgentsPlaces(t *testing.T) {
 func TestWaitersHoldNoPlaceAndRunWhatWasSent(t *testing.T) {
 	t.Parallel()
 	s := limitedTo(t, map[string]string{"in_progress": "1", "waiting": "1", "memory": "1MiB"}).Start()
-	bot, push := s.Agent("bot"), upload("/asked", 600<<10)
+	bot, push := s.Agent("bot"), textOf("/asked", 600<<10)
 	waiter := viaProxy(t, s).patient().keyed("push").meanwhile(push)
 	action := onlyPending(t, s)
 	// The place and the memory are free only once the first call waits.
-	bot.Propose(upload("/meanwhile", 600<<10)).Is(record.Executed)
+	bot.Propose(textOf("/meanwhile", 600<<10)).Is(record.Executed)
 
 	bot.Await(action).Refused(wire.TooManyRequests)
 	bot.Read(action).Is(record.Pending)
 	bot.Waiting(rig.Patience * 2).Propose(get("/asked")).Is(record.Pending)
 	s.Person("lee").Approve(action)
 	waiter().ran()
-	s.Target.ReceivedExactly(upload("/meanwhile", 600<<10), push)
+	s.Target.ReceivedExactly(textOf("/meanwhile", 600<<10), push)
 }
 
 func TestLargeUploadsQueueAndStalledOnesGiveWay(t *testing.T) {
@@ -109,7 +109,7 @@ func TestLargeUploadsQueueAndStalledOnesGiveWay(t *testing.T) {
 	}
 	var sent []harness.Proposal
 	send := func() func() *relayed {
-		sent = append(sent, upload("/large", 3<<20))
+		sent = append(sent, textOf("/large", 3<<20))
 		return proxy.meanwhile(sent[0])
 	}
 	// A socket can take much that the sidecar has not yet begun to read.
@@ -124,8 +124,8 @@ func TestLargeUploadsQueueAndStalledOnesGiveWay(t *testing.T) {
 func TestApprovedActionsTakeTurnsAtAHungTarget(t *testing.T) {
 	t.Parallel()
 	s := limitedTo(t, map[string]string{"per_target": "1"}).Start()
-	first, second := pending(t, s, upload("/asked", 1)), pending(t, s, upload("/asked", 2))
-	rivals := s.Agent("rival").Propose(upload("/asked", 3)).Is(record.Pending)
+	first, second := pending(t, s, textOf("/asked", 1)), pending(t, s, textOf("/asked", 2))
+	rivals := s.Agent("rival").Propose(textOf("/asked", 3)).Is(record.Pending)
 	release := s.Target.Stall()
 	s.Person("lee").Approve(first)
 	s.Target.AwaitCalls(1)
@@ -135,7 +135,7 @@ func TestApprovedActionsTakeTurnsAtAHungTarget(t *testing.T) {
 	s.Agent("bot").Read(second).Is(record.Approved)
 	release()
 	s.Agent("bot").Await(second).Is(record.Executed)
-	s.Target.ReceivedExactly(upload("/asked", 1), upload("/asked", 3), upload("/asked", 2))
+	s.Target.ReceivedExactly(textOf("/asked", 1), textOf("/asked", 3), textOf("/asked", 2))
 }
 
 func TestTunnelsAndMCPStreamsAreCountedUntilTheyClose(t *testing.T) {

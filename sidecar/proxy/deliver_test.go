@@ -24,7 +24,7 @@ func TestAResetReachesTheClientThroughATunnel(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	reset(tls.Server(&tunnelConn{Conn: conn}, &tls.Config{}))
+	reset(tls.Server(&tunnelConn{tunnel: &tunnel{closed: func() {}}, Conn: conn}, &tls.Config{}))
 	if _, err := io.ReadAll(client); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("the client's read ends with %v", err)
 	}
