@@ -16,6 +16,7 @@ func TestDamagedKeysDoNotStopTheSweepForOtherActions(t *testing.T) {
 	for n, damage := range [][2]string{{"rpush", "a list"}, {"set", "short"}, {"set", "long enough, and no record"}} {
 		id := fmt.Sprintf("%026d", n)
 		check(t, f.Redis.Do(damage[0], prefix+"k:action/"+id, damage[1]).Err())
+		check(t, f.Redis.Do("expire", prefix+"k:action/"+id, 3600).Err())
 		check(t, f.Redis.Do("zadd", prefix+"i:due", 0, "000000000000000/"+id).Err())
 	}
 	s.AwaitLog("a key of the ledger cannot be used")
