@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
@@ -269,4 +270,41 @@ func TestADeskTakesOnADeploymentByAReload(t *testing.T) {
 	})
 	equal(t, "the number of messages", len(desk.Workspace.Messages()), 2)
 	f.Target.ReceivedExactly(refund(large+1), refund(large))
+}
+
+func TestAReloadLogsInToVaultOnlyForNewTargets(t *testing.T) {
+	t.Parallel()
+	s, v := withPaymentsInVault(t)
+	useAppRole(s, v, nil)
+	s.Start()
+	logins := func(amount int) int {
+		s.Agent("bot").Propose(refund(amount)).Is(record.Executed)
+		return v.Asked("auth/machines/login")
+	}
+	first := logins(small)
+	s.Reload()
+	s.Config.AddAgent("newcomer", "")
+	s.Reload()
+	equal(t, "the number of logins", logins(small+1), first)
+	s.Payments().Timeout = "1m"
+	s.Reload()
+	equal(t, "the number of logins", logins(small+2), first+1)
+	equal(t, "the credential", bearerOf(s.Target.Received(3)[2]), harness.Canary)
+}
+
+func TestAReloadWaitsUntilItCanBeRecorded(t *testing.T) {
+	f := inFleet(t)
+	s := f.Replica(support).Start()
+	f.Redis.Kill()
+	s.Config.AddAgent("newcomer", "")
+	s.WriteConfig()
+	s.Signal(syscall.SIGHUP)
+	s.AwaitLog("once the ledger can record it")
+	s.Agent("newcomer").Propose(refund(small)).Refused(wire.Unauthenticated)
+	f.Redis.Restart()
+	s.AwaitLog(`"changed":"agents.newcomer"`)
+	awaitReady(t, s)
+	s.Agent("newcomer").Propose(refund(small)).Is(record.Executed)
+	harness.Contains(t, events(s), `"detail":"agents.newcomer"`, `"newcomer":""`)
+	f.Target.Received(1)
 }

@@ -42,6 +42,7 @@ func Doctor(ctx context.Context, c *config.Config) []Finding {
 	if c.Redis != nil {
 		findings = append(findings, checkRedis(ctx, c)...)
 	}
+	findings = append(findings, checkKubernetes(ctx, c)...)
 	if c.Vault != nil {
 		findings = append(findings, checkVault(ctx, c)...)
 	}

@@ -100,7 +100,7 @@ func (r *room) wrap(next http.Handler) http.Handler {
 		}
 		r.warn("the listener is full, so requests are refused")
 		w.Header().Set("Connection", "close")
-		door.WriteProblem(w, wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "the sidecar is serving as many requests as it can hold, so this one was not taken"))
+		door.WriteProblem(w, wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "not sent: the sidecar is serving as many requests as it can hold"))
 	})
 }
 

@@ -76,7 +76,7 @@ func (r *mcpRelay) deliver(m *mcpMessage, response *http.Response) error {
 	unreadable := json.Unmarshal(body, &answer)
 	refused := response.StatusCode/100 == 4
 	switch {
-	case unreadable == nil && answer.Code != "" && refused:
+	case unreadable == nil && answer.Code != "" && turnedDown(&answer.Problem):
 		f, _ := errors.AsType[*failure](r.explain(&answer.Problem))
 		r.fail(m, jsonrpc.CodeInvalidRequest, fmt.Sprintf("NOT RUN: %s (%s)", f.Detail, f.Next))
 	case unreadable == nil && (answer.ID.Kind() == '"' || answer.ID.Kind() == '0'):

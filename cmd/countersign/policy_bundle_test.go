@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/countersign-dev/countersign/internal/testtools"
@@ -37,6 +38,7 @@ func TestSidecarFollowsBundlesBuiltByOPA(t *testing.T) {
 	s.edit(starterPolicy, "amount <= 5000", "amount <= 50")
 	publish("--revision", "2")
 	s.sidecar.await(s.sidecar.stderr, "it is not signed")
+	s.edit("countersign.yaml", "every: 20ms", "every: 30ms").sidecar.signal(syscall.SIGHUP).await(s.sidecar.stderr, "changed=policy.every")
 	refund(exitOK)
 	publish("--revision", "2", "--signing-key", "sign.pem")
 	s.sidecar.await(s.sidecar.stderr, folderID())
