@@ -248,11 +248,29 @@ func TestCardsAndClicksOutlastAReload(t *testing.T) {
 		group.Members = []string{"lee"}
 		s.Config.Groups["default"] = group
 		s.Reload()
+		s.Config.PublicURL = "https://countersign.test"
+		s.Reload()
 		harness.Contains(t, s.Press("dana", card, approveButton), notCounted)
 		clickAndRun(t, s, action)
+		if connections := strings.Count(s.Output(), "connected to Slack"); connections > 1 {
+			t.Errorf("the sidecar connected %d times", connections)
+		}
 		equal(t, "the number of messages", len(s.Workspace.Messages()), 1)
 		s.Target.ReceivedExactly(refund(large))
 	})
+}
+
+func TestSlackCanBeTakenOutAndPutBack(t *testing.T) {
+	s := inSlack(t).Start()
+	settings := s.Config.Slack
+	s.Config.Slack = nil
+	s.Reload()
+	s.Until("the socket to close", func() bool { return s.Workspace.Connections() == 0 })
+	s.Config.Slack = settings
+	s.Reload()
+	s.AwaitConnection()
+	clickAndRun(t, s, pending(t, s.Sidecar, refund(large)))
+	s.Target.ReceivedExactly(refund(large))
 }
 
 func TestADeskTakesOnADeploymentByAReload(t *testing.T) {

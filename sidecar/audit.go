@@ -153,8 +153,11 @@ func (g *generation) configSummary() (jsontext.Value, error) {
 	}{
 		SigningKey: g.options.Keys.SignerID(), Slack: c.Slack != nil,
 		TrustedKeys: map[string][]string{}, Accounts: map[string]string{}, People: map[string]person{}, Groups: map[string]group{},
-		Limits: map[string]int{"payload": c.Limits.Payload, "json_depth": c.Limits.JSONDepth, "result": c.Limits.Result, "open_cards": c.Limits.OpenCards},
-		Times:  map[string]string{"decide": t.Decide.String(), "run": t.Run.String(), "denial": t.Denial.String(), "doubt": t.Doubt.String(), "keep": t.Keep.String()},
+		Limits: map[string]int{
+			"payload": c.Limits.Payload, "json_depth": c.Limits.JSONDepth, "result": c.Limits.Result, "open_cards": c.Limits.OpenCards,
+			"in_progress": c.Limits.InProgress, "per_target": c.Limits.PerTarget, "waiting": c.Limits.Waiting, "streams": c.Limits.Streams, "memory": c.Limits.Memory,
+		},
+		Times: map[string]string{"decide": t.Decide.String(), "run": t.Run.String(), "denial": t.Denial.String(), "doubt": t.Doubt.String(), "keep": t.Keep.String()},
 	}
 	uses := map[string]envelope.Trust{"propose": envelope.Propose, "approve": envelope.Approve}
 	for _, key := range c.TrustedKeys {

@@ -3,6 +3,7 @@ package sidecar
 import (
 	"context"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/countersign-dev/countersign/approvers"
@@ -15,6 +16,8 @@ type slackApp struct {
 	*slack.App
 	settings slack.Config
 	stop     context.CancelFunc
+	// receiver has the Socket Mode connection, if there is one: this app, or an earlier one that hands its clicks over.
+	receiver *slackApp
 }
 
 func (s *Sidecar) slackFor(c *config.Config, previous *generation) *slackApp {
@@ -25,7 +28,14 @@ func (s *Sidecar) slackFor(c *config.Config, previous *generation) *slackApp {
 	if previous.slack != nil && reflect.DeepEqual(settings, previous.slack.settings) {
 		return previous.slack
 	}
-	return &slackApp{App: slack.New(settings, currentDesk{s}, time.Now, s.log), settings: settings}
+	next := &slackApp{settings: settings}
+	next.receiver = next
+	// A click that Slack sends as a connection closes is lost.
+	if old := previous.slack; old != nil && settings.AppToken != "" && settings.AppToken == old.settings.AppToken && settings.APIURL == old.settings.APIURL {
+		next.receiver, settings.AppToken = old.receiver, ""
+	}
+	next.App = slack.New(settings, currentDesk{s}, time.Now, s.log)
+	return next
 }
 
 // startSlack runs next in place of previous. Either may be nil.
@@ -38,13 +48,15 @@ func (s *Sidecar) startSlack(ctx context.Context, next, previous *slackApp) {
 		running, next.stop = context.WithCancel(ctx)
 		s.slacking.Go(func() { next.Run(running) })
 	}
-	if previous != nil {
-		s.slacking.Go(func() {
-			defer previous.stop()
-			if next != nil {
-				previous.HandOver(ctx, next.App)
-			}
-		})
+	if previous == nil {
+		return
+	}
+	for _, old := range slices.Compact([]*slackApp{previous, previous.receiver}) {
+		if next == nil {
+			old.stop()
+		} else if old.HandOver(next.App); old != next.receiver {
+			s.slacking.Go(func() { next.AwaitSocket(ctx); old.stop() })
+		}
 	}
 }
 

@@ -5,16 +5,16 @@ import (
 	"time"
 )
 
-// HandOver passes every click from now on to next, whose config replaces this
-// app's. It returns once next takes clicks by itself, or has had time to, so
-// that a connection is open throughout.
-func (a *App) HandOver(ctx context.Context, next *App) {
-	a.next.Store(next)
-	if next.config.AppToken == "" {
+// HandOver passes every click from now on to next, whose config replaces this app's.
+func (a *App) HandOver(next *App) { a.next.Store(next) }
+
+// AwaitSocket returns once Socket Mode is connected, or has had time to be.
+func (a *App) AwaitSocket(ctx context.Context) {
+	if a.config.AppToken == "" {
 		return
 	}
 	select {
-	case <-next.connected:
+	case <-a.connected:
 	case <-time.After(handover):
 	case <-ctx.Done():
 	}
