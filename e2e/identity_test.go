@@ -11,6 +11,8 @@ import (
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
 	"github.com/countersign-dev/countersign/e2e/internal/rig"
 	"github.com/countersign-dev/countersign/internal/testtools/kubetest"
+	"github.com/countersign-dev/countersign/sidecar/config"
+	"github.com/countersign-dev/countersign/sidecar/door/kube"
 	"github.com/countersign-dev/countersign/sidecar/record"
 )
 
@@ -120,6 +122,19 @@ func TestServiceAccountsAreAgentsAtEveryDoor(t *testing.T) {
 			t.Errorf("the tunnel is still open: %s", again)
 		}
 		s.Target.ReceivedExactly(get("/before"), get("/watch"))
+	})
+
+	t.Run("doctor's check passes only with the binding", func(t *testing.T) {
+		t.Parallel()
+		examine := func(own string) string {
+			s := inCluster(t, cluster.URL, cluster.CA, own)
+			s.Write(rig.ConfigFile, strings.Replace(s.Read(rig.ConfigFile), harness.CanaryEnv, "file:"+harness.CanaryFile, 1))
+			c, err := config.Load(s.Path(rig.ConfigFile))
+			check(t, err)
+			return fmt.Sprint(kube.Examine(t.Context(), *c.Kubernetes))
+		}
+		equal(t, "what it finds", examine(own), "<nil> <nil>")
+		harness.Contains(t, examine(cluster.Token("default", "bot")), "system:auth-delegator")
 	})
 
 	t.Run("without a review nothing runs", func(t *testing.T) {

@@ -61,7 +61,11 @@ func (m *mob) send(conn net.Conn, answers *bufio.Reader, path string, body net.B
 	for _, part := range body {
 		length += len(part)
 	}
-	head := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: door\r\nAuthorization: Bearer %s\r\nContent-Type: text/plain\r\nCountersign-Wait: 5m\r\nContent-Length: %d\r\n\r\n", path, rig.Token("bot"), length)
+	kind := "application/json"
+	if strings.HasPrefix(path, "/proxy/") {
+		kind = "text/plain"
+	}
+	head := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Type: %s\r\nCountersign-Wait: 5m\r\nContent-Length: %d\r\n\r\n", path, rig.Token("bot"), kind, length)
 	if _, err := new(append(net.Buffers{head}, body...)).WriteTo(conn); err != nil {
 		return err
 	}
@@ -101,6 +105,8 @@ func TestOverloadFigures(t *testing.T) {
 		{"API uploads", 50, "/v1/actions", proposal("/upload", len(payload))},
 		{"proxy waiters with 4 MiB", 50, "/proxy/payments/asked", numbered("", payload[:4<<20], "")},
 		{"API waiters with 4 MiB", 50, "/v1/actions?wait=5m", proposal("/asked", 4<<20)},
+		{"MCP waiters with 4 MiB", 50, "/mcp", numbered(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"payments__request",`+
+			`"arguments":{"method":"POST","path":"/asked","body":"`, payload[:4<<20], `"}}}`)},
 		{"waiters", 2500, "/v1/actions?wait=5m", func(n int) net.Buffers { return proposal("/asked", 0)(n % 50) }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
