@@ -36,17 +36,26 @@ type heldTunnel struct {
 	conn    io.WriteCloser
 	answers *bufio.Reader
 	host    string
+	// status and retryAfter are of the answer to the CONNECT.
+	status     int
+	retryAfter string
 }
 
-// connectAs returns the tunnel, and the answer to its CONNECT.
-func connectAs(c proxyClient, token string) (heldTunnel, *http.Response) {
+// headOf reads an answer's head, and leaves the rest on the connection.
+func headOf(t *testing.T, answers *bufio.Reader) (status int, header http.Header) {
+	t.Helper()
+	answer, err := http.ReadResponse(answers, nil) //nolint:bodyclose // that would read a stream to its end
+	check(t, err)
+	return answer.StatusCode, answer.Header
+}
+
+func connectAs(c proxyClient, token string) heldTunnel {
 	c.t.Helper()
 	host := strings.TrimPrefix(c.s.Target.URL(), "http://")
 	conn := c.dial(fmt.Sprintf("CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\nProxy-Authorization: Bearer %s\r\n\r\n", host, token))
 	answers := bufio.NewReader(conn)
-	answer, err := http.ReadResponse(answers, &http.Request{Method: http.MethodConnect})
-	check(c.t, err)
-	return heldTunnel{c, conn, answers, host}, answer
+	status, header := headOf(c.t, answers)
+	return heldTunnel{c, conn, answers, host, status, header.Get("Retry-After")}
 }
 
 func (h heldTunnel) get(path string) *relayed {
@@ -81,7 +90,7 @@ func TestServiceAccountsAreAgentsAtEveryDoor(t *testing.T) {
 		s, c := start(t, cluster.URL, own)
 		propose(c).is(http.StatusOK, "").says(`"state":"executed"`, `"actor":"bot"`)
 		c.with("Authorization").with("X-Api-Key", token).send(get("/proxy?key=" + token)).ran()
-		tunnel, _ := connectAs(c, token)
+		tunnel := connectAs(c, token)
 		tunnel.get("/tunnel").ran()
 		plainCaller(t, s, "Authorization", "Bearer "+token).finish("payments__request", `{"method":"GET","path":"/mcp"}`).is(record.Executed)
 		c.send(postJSON("/stray", `"`+token+`"`)).is(http.StatusBadRequest, "").says("token is in the request's body")
@@ -103,14 +112,14 @@ func TestServiceAccountsAreAgentsAtEveryDoor(t *testing.T) {
 		t.Parallel()
 		s, c := start(t, cluster.URL, own)
 		doomed := cluster.Token("default", "rival", "countersign")
-		tunnel, _ := connectAs(c, doomed)
+		tunnel := connectAs(c, doomed)
 		tunnel.get("/before").ran()
 		s.Target.Handle(func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(w, "event\n")
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		})
-		watching, _ := connectAs(c, doomed)
+		watching := connectAs(c, doomed)
 		ended := make(chan *relayed, 1)
 		go func() { ended <- watching.get("/watch") }()
 		s.Target.AwaitCalls(2)
@@ -142,8 +151,8 @@ func TestServiceAccountsAreAgentsAtEveryDoor(t *testing.T) {
 		s, c := start(t, strings.Replace(harness.NewTarget(t).URL(), "http:", "https:", 1), own)
 		propose(c).is(http.StatusServiceUnavailable, "").says("could not be checked with Kubernetes", "tell the operator")
 		c.send(get("/")).is(http.StatusServiceUnavailable, "").retry(true)
-		_, answer := connectAs(c, token)
-		equal(t, "the answer to CONNECT", fmt.Sprint(answer.StatusCode, answer.Header["Retry-After"]), "503 [1]")
+		refused := connectAs(c, token)
+		equal(t, "the answer to CONNECT", fmt.Sprint(refused.status, " ", refused.retryAfter), "503 1")
 		status, _ := postMCP(t.Context(), s, listTools, "Authorization", "Bearer "+token)
 		equal(t, "MCP's status", status, http.StatusServiceUnavailable)
 		s.Target.Received(0)

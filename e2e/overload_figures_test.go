@@ -73,6 +73,7 @@ func (m *mob) send(conn net.Conn, answers *bufio.Reader, path string, body net.B
 	if err != nil {
 		return err
 	}
+	defer answer.Body.Close()
 	_, err = io.Copy(io.Discard, answer.Body)
 	m.mu.Lock()
 	defer m.mu.Unlock()

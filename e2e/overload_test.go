@@ -29,7 +29,7 @@ func textOf(path string, size int) harness.Proposal {
 
 const getByTool = `{"method":"GET","path":"/tool"}`
 
-func TestAHungTargetHoldsUpNothingElse(t *testing.T) {
+func TestAHungTargetHoldsUpNothingElseAlsoAcrossAReload(t *testing.T) {
 	t.Parallel()
 	s, other := limitedTo(t, map[string]string{"per_target": "2"}), harness.NewTarget(t).Up()
 	s.Config.Targets["other"] = other.Config()
@@ -37,6 +37,8 @@ func TestAHungTargetHoldsUpNothingElse(t *testing.T) {
 	release := s.Target.Stall()
 	stuckInAPI, stuckInProxy := s.Meanwhile(func() *harness.Reply { return bot.Propose(get("/1")) }), proxy.meanwhile(get("/2"))
 	s.Target.AwaitCalls(2)
+	s.Config.AddAgent("newcomer", "")
+	s.Reload()
 
 	byAPI, byProxy := s.Meanwhile(func() *harness.Reply { return bot.Propose(get("/3")) }), proxy.meanwhile(textOf("/4", 4<<20))
 	harness.Contains(t, plainCaller(t, s)("payments__request", getByTool).raw, "NOT ACCEPTED", `"countersign/code":"too_many_requests"`)
@@ -63,14 +65,13 @@ func TestSlowClientsUseUpOnlyTheirOwnAgentsPlaces(t *testing.T) {
 	s := limitedTo(t, map[string]string{"in_progress": "1"}).Start()
 	slow := viaProxy(t, s).dial("POST /proxy/payments/slow HTTP/1.1\r\nHost: door\r\nAuthorization: Bearer TOKEN\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n")
 	answers := bufio.NewReader(slow)
-	_, err := http.ReadResponse(answers, nil)
-	check(t, err)
+	headOf(t, answers)
 
 	unread := s.Meanwhile(func() *harness.Reply { return s.Agent("bot").Announce("/v1/actions", 1<<20) })
 	harness.Contains(t, plainCaller(t, s)("payments__request", getByTool).raw, "NOT ACCEPTED", "limits.in_progress")
 	unread().Refused(wire.TooManyRequests)
 	s.Agent("rival").Propose(get("/rival")).Is(record.Executed)
-	_, err = io.WriteString(slow, "x")
+	_, err := io.WriteString(slow, "x")
 	check(t, err)
 	viaProxy(t, s).read(http.ReadResponse(answers, nil)).ran()
 	s.Target.Received(2)
@@ -142,17 +143,13 @@ func TestTunnelsAndMCPStreamsAreCountedUntilTheyClose(t *testing.T) {
 	t.Parallel()
 	s := limitedTo(t, map[string]string{"streams": "1"}).Start()
 	proxy := viaProxy(t, s)
-	connect := func(agent string) int {
-		_, answer := connectAs(proxy, rig.Token(agent))
-		return answer.StatusCode
-	}
+	connect := func(agent string) int { return connectAs(proxy, rig.Token(agent)).status }
 	listen := func() int {
 		conn := proxy.dial("GET /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer TOKEN\r\nAccept: text/event-stream\r\nMcp-Session-Id: 1\r\n\r\n")
-		answer, err := http.ReadResponse(bufio.NewReader(conn), nil)
-		check(t, err)
-		return answer.StatusCode
+		status, _ := headOf(t, bufio.NewReader(conn))
+		return status
 	}
-	tunnel, _ := connectAs(proxy, rig.Token("bot"))
+	tunnel := connectAs(proxy, rig.Token("bot"))
 	equal(t, "bot's second tunnel, its stream, and rival's tunnel", []int{connect("bot"), listen(), connect("rival")}, []int{429, 429, 200})
 	check(t, tunnel.conn.Close())
 	harness.Eventually(t, "room for a stream", func() bool { return listen() == http.StatusOK })

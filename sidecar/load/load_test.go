@@ -85,13 +85,13 @@ func (c *crowd) passes(err error) {
 	}
 }
 
-func (c *crowd) refused(err error, why Reason) *wire.Problem {
+func (c *crowd) refused(err error, why Reason) (retryAfter time.Duration) {
 	c.t.Helper()
 	problem, _ := errors.AsType[*wire.Problem](err)
 	if problem == nil || problem.Next != reasons[why].next || problem.RetryAfter == 0 || c.Counts().Refusals[why] == 0 {
 		c.t.Fatalf("want a refusal for %s, got %v", why, err)
 	}
-	return problem
+	return time.Duration(problem.RetryAfter) * time.Second
 }
 
 func (c *crowd) uses(agent string, want Use) {
@@ -108,7 +108,7 @@ func TestAHungTargetsQueueIsBoundedAndTakesNothingFromOthers(t *testing.T) {
 		start := time.Now()
 		c.refused(<-c.queue("bot", "hung"), PerTarget)
 		c.enter("bot", "well")
-		c.enter("rival", "hung")
+		c.passes(<-c.queue("rival", "hung"))
 		if time.Since(start) > 0 {
 			c.t.Error("one of them queued")
 		}
@@ -147,10 +147,11 @@ func TestWaitersHoldNoPlaceAndNoMemory(t *testing.T) {
 
 func TestWorkThatOutlastsItsRequestKeepsItsPlace(t *testing.T) {
 	withCrowd(t, defaults, func(c *crowd) {
-		v := c.enter("bot", "api")
+		v := c.holding("bot", mib)
 		Of(context.WithoutCancel(v)).Stay()
+		v.DropBody()
 		v.Leave()
-		c.uses("bot", Use{InProgress: 1})
+		c.uses("bot", Use{InProgress: 1, Bytes: mib})
 	})
 }
 
@@ -219,7 +220,7 @@ func TestNewLimitsApplyToWhatIsUnderWay(t *testing.T) {
 		queued := c.queue("bot", "")
 		c.set(func(l *config.Limits) { l.InProgress, l.Rate = 2, hourly })
 		c.passes(<-queued)
-		time.Sleep(time.Duration(c.refused(v.Propose(), Rate).RetryAfter) * time.Second)
+		time.Sleep(c.refused(v.Propose(), Rate))
 		c.passes(v.Propose())
 		c.refused(v.Propose(), Rate)
 	})

@@ -122,8 +122,15 @@ func (v *Visit) HoldBody(bytes int) error {
 	return l.hold(v, &v.body, bytes)
 }
 
-// DropBody gives up the payload's memory.
-func (v *Visit) DropBody() { _ = v.HoldBody(0) }
+// DropBody gives up the payload's memory, unless work that stays still has the payload.
+func (v *Visit) DropBody() {
+	if l := v.lock(); l != nil {
+		defer l.mu.Unlock()
+		if v.users == 1 {
+			l.take(v, &v.body, 0)
+		}
+	}
+}
 
 // HasLargeBody reports whether the visit holds memory for a payload.
 func (v *Visit) HasLargeBody() bool {
