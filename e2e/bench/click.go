@@ -37,7 +37,7 @@ func (s settings) measureClicks(ctx context.Context) error {
 
 func (s settings) clicks(ctx context.Context, transport rig.Transport) ([]time.Duration, error) {
 	arrivals := make(chan time.Time, 2*s.approvals)
-	target, err := startTarget(func() { arrivals <- time.Now() })
+	target, err := startTarget(false, func() { arrivals <- time.Now() })
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,8 @@ type round struct {
 	answered  int
 	perSecond float64
 	p50, p99  time.Duration
+	// cpu is what the side's process used.
+	cpu time.Duration
 }
 
 // load keeps one request in flight on each connection, and sees every one through.
@@ -52,7 +54,7 @@ func load(ctx context.Context, s *side, body string, r row, duration time.Durati
 			return round{}, err
 		}
 		defer conn.Close()
-		callers[i] = &caller{conn: conn, request: bytes.Clone(request), success: s.success, download: r.unit.download}
+		callers[i] = &caller{conn: conn, request: bytes.Clone(request), success: s.success, status: "200", download: r.unit.download}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	start := time.Now()
@@ -76,6 +78,7 @@ func load(ctx context.Context, s *side, body string, r row, duration time.Durati
 type caller struct {
 	conn             net.Conn
 	request, success []byte
+	status           string
 	download         bool
 	answer           []byte
 	latencies        []time.Duration
@@ -108,7 +111,7 @@ func (c *caller) callUntil(ctx context.Context, end time.Time) error {
 }
 
 func (c *caller) receive(reader *bufio.Reader) error {
-	ok, length, err := readHead(reader, "HTTP/1.1 200 ")
+	ok, length, err := readHead(reader, "HTTP/1.1 "+c.status)
 	switch {
 	case err != nil:
 		return err
@@ -122,7 +125,7 @@ func (c *caller) receive(reader *bufio.Reader) error {
 		return err
 	}
 	if !ok || !bytes.Contains(c.answer, c.success) {
-		return fmt.Errorf("want status 200 and %s, got: %s", c.success, c.answer)
+		return fmt.Errorf("want status %s and %s, got: %s", c.status, c.success, c.answer)
 	}
 	return nil
 }

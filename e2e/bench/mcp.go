@@ -36,19 +36,19 @@ func toolCall(path string) func(string) []byte {
 	}
 }
 
-func startMCPSidecar(s settings, t *target) (*side, error) {
-	config := configFor(t)
-	config.Targets["billing"] = &rig.Target{MCP: &rig.MCP{URL: t.url() + mcpPath}}
-	config.AddFile("policy/billing.rego", []byte(refundRule))
-	sidecar, err := s.sidecarSide(config)
+func startMCPSidecar(ctx context.Context, s settings, t *target) (*side, error) {
+	side, err := sidecar{name: "/mcp", adjust: func(config *rig.Config) {
+		config.Targets["billing"] = &rig.Target{MCP: &rig.MCP{URL: t.url() + mcpPath}}
+		config.AddFile("policy/billing.rego", []byte(refundRule))
+	}}.start(ctx, s, t)
 	if err == nil {
-		sidecar.request, sidecar.success = toolCall(mcpPath+"/billing"), []byte(`"countersign/state":"executed"`)
+		side.request, side.success = toolCall(mcpPath+"/billing"), []byte(`"countersign/state":"executed"`)
 	}
-	return sidecar, err
+	return side, err
 }
 
-func startMCPRelay(_ settings, t *target) (*side, error) {
-	return startBaseline("bare go-sdk relay", relayFlag, t.url()+mcpPath, toolCall(mcpPath))
+func startMCPRelay(_ context.Context, _ settings, t *target) (*side, error) {
+	return startBaseline("bare go-sdk relay", toolCall(mcpPath), "-"+relayFlag, t.url()+mcpPath)
 }
 
 // serveMCPRelay is the SDK's server in front of its client, with one session and pooled connections.

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -16,20 +19,22 @@ import (
 
 const (
 	proxyFlag   = "serve-proxy"
+	caFlag      = "serve-ca"
 	listeningOn = "listening on "
 )
 
-func startProxy(_ settings, t *target) (*side, error) {
-	return startBaseline("bare reverse proxy", proxyFlag, t.url(), func(body string) []byte { return post(refundsPath, rig.Token(agent), body) })
+func startProxy(_ context.Context, _ settings, t *target) (*side, error) {
+	request := func(body string) []byte { return post(refundsPath, rig.Token(agent), body) }
+	return startBaseline("bare reverse proxy", request, "-"+proxyFlag, t.url(), "-"+caFlag, string(t.certificate))
 }
 
-// startBaseline runs this program again, with the flag that makes it a bare relay to upstream.
-func startBaseline(name, flag, upstream string, request func(string) []byte) (*side, error) {
+// startBaseline runs this program again, with flags that make it a bare relay.
+func startBaseline(name string, request func(string) []byte, flags ...string) (*side, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	process, err := rig.Start(exec.Command(self, "-"+flag, upstream))
+	process, err := rig.Start(exec.Command(self, flags...))
 	if err != nil {
 		return nil, err
 	}
@@ -55,20 +60,23 @@ func pooled() *http.Transport {
 }
 
 // serveProxy pools connections and buffers, so that the baseline is a fair one.
-func serveProxy(upstream string) error {
+func serveProxy(upstream, ca string) error {
 	to, err := url.Parse(upstream)
 	if err != nil {
 		return err
 	}
-	proxy := &httputil.ReverseProxy{
+	transport := pooled()
+	transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+	transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(ca))
+	bare := &httputil.ReverseProxy{
 		Rewrite:    func(r *httputil.ProxyRequest) { r.SetURL(to) },
-		Transport:  pooled(),
+		Transport:  transport,
 		BufferPool: &buffers{sync.Pool{New: func() any { return new(buffer) }}},
 	}
 	return serveBaseline(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Otherwise a quick answer can close the request's body under the transport, which then hangs up.
 		_ = http.NewResponseController(w).EnableFullDuplex()
-		proxy.ServeHTTP(w, r)
+		bare.ServeHTTP(w, r)
 	}))
 }
 

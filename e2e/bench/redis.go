@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"strconv"
@@ -12,52 +11,32 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/countersign-dev/countersign/e2e/internal/rig"
-	"github.com/countersign-dev/countersign/internal/testtools"
 )
 
-var errNoRedis = errors.New(`there is no Redis; "make test" installs one`)
-
-// startOnRedis starts a sidecar whose ledger is a Redis with an append-only file, on the same cores.
-func startOnRedis(s settings, t *target) (*side, error) {
-	server, address, err := s.serveRedis()
+// onRedis starts a sidecar whose ledger is a Redis with an append-only file, on the same cores.
+func (s settings) onRedis(ctx context.Context, config *rig.Config) (*side, error) {
+	dir, err := os.MkdirTemp(s.dir, "redis-")
 	if err != nil {
 		return nil, err
 	}
-	config := configFor(t)
+	server, address, err := startServer(ctx, "redis-server", func(program, port string) *exec.Cmd {
+		return exec.Command(program, "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", "", "--appendonly", "yes")
+	})
+	if err != nil {
+		return nil, err
+	}
 	config.UseRedis(rig.RedisAt(address), rig.NewKey())
 	side, err := s.sidecarSide(config)
 	if err != nil {
 		server.Kill()
 		return nil, err
 	}
-	side.ledger = server
-	side.footnote = func(ctx context.Context) (string, error) { return memoryPerAction(ctx, address, side.delivered) }
+	side.release = server.Kill
+	side.footnote = func(ctx context.Context) (string, error) {
+		memory, err := memoryPerAction(ctx, address, side.delivered)
+		return fmt.Sprintf("%s, and took %d us of CPU", memory, usageOf(server).cpu.Microseconds()/int64(side.delivered)), err
+	}
 	return side, nil
-}
-
-func (s settings) serveRedis() (server *rig.Process, address string, err error) {
-	program, err := testtools.Find("redis-server")
-	if err != nil {
-		return nil, "", fmt.Errorf("%w (%w)", errNoRedis, err)
-	}
-	dir, err := os.MkdirTemp(s.dir, "redis-")
-	if err != nil {
-		return nil, "", err
-	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, "", err
-	}
-	_ = free.Close()
-	port := strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
-	server, err = rig.Start(exec.Command(program, "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", "", "--appendonly", "yes"))
-	if err != nil {
-		return nil, "", err
-	}
-	if _, err = server.AwaitLine("Ready to accept connections"); err != nil {
-		server.Kill()
-	}
-	return server, free.Addr().String(), err
 }
 
 func memoryPerAction(ctx context.Context, address string, actions int) (string, error) {

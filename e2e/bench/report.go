@@ -19,17 +19,22 @@ var (
 	downloads = unit{"MB/s", func(int) float64 { return downloadSize / 1e6 }, true}
 )
 
-func report(r row, sides []*side) {
-	fmt.Printf("\n%-24s %8s %17s %9s %9s %7s %10s\n", r.name, r.unit.name, "range", "p50 ms", "p99 ms", "ratio", "delivered")
+func report(r row, sides []*side, footnotes []string) {
+	fmt.Printf("\n%-24s %8s %15s %8s %8s %6s %8s %8s %10s\n", r.name, r.unit.name, "range", "p50 ms", "p99 ms", "ratio", "CPU us", "peak MB", "delivered")
 	throughput := func(r round) float64 { return r.perSecond }
 	scale, baseline := r.unit.perRequest(r.bodySize), median(sides[0].sorted(throughput))
 	for _, s := range sides {
 		rates := s.sorted(throughput)
-		fmt.Printf("  %-22s %8.0f %17s %9.3f %9.3f %7.2f %10d\n",
+		fmt.Printf("  %-22s %8.0f %15s %8.3f %8.3f %6.2f %8.0f %8d %10d\n",
 			s.name, scale*median(rates), fmt.Sprintf("%.0f-%.0f", scale*rates[0], scale*rates[len(rates)-1]),
 			median(s.sorted(func(r round) float64 { return 1000 * r.p50.Seconds() })),
 			median(s.sorted(func(r round) float64 { return 1000 * r.p99.Seconds() })),
-			median(rates)/baseline, s.delivered)
+			median(rates)/baseline,
+			median(s.sorted(func(r round) float64 { return float64(r.cpu.Microseconds()) / float64(r.answered) })),
+			s.peak/1e6, s.delivered)
+	}
+	for _, line := range footnotes {
+		fmt.Println("  " + line)
 	}
 }
 

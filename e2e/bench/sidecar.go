@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,17 +22,48 @@ const (
 	auditor = "dana"
 )
 
-func startSidecar(s settings, t *target) (*side, error) { return s.sidecarSide(configFor(t)) }
+// A sidecar is one way to set up the binary and to call it.
+type sidecar struct {
+	name string
+	// proxy is set for calls behind an SDK's base URL, in place of the API.
+	proxy bool
+	redis bool
+	// adjust, if set, changes the config.
+	adjust func(*rig.Config)
+}
+
+func (c sidecar) start(ctx context.Context, s settings, t *target) (side *side, err error) {
+	config := configFor(t)
+	if c.adjust != nil {
+		c.adjust(config)
+	}
+	if c.redis {
+		side, err = s.onRedis(ctx, config)
+	} else {
+		side, err = s.sidecarSide(config)
+	}
+	if err == nil {
+		c.enter(side)
+	}
+	return side, err
+}
+
+// enter points the side's load at a door.
+func (c sidecar) enter(s *side) {
+	s.name, s.success = c.name, []byte(`"state":"executed"`)
+	s.request = func(body string) []byte { return post("/v1/actions", rig.Token(agent), proposalOf(body)) }
+	if c.proxy {
+		s.success = []byte(refunded)
+		s.request = func(body string) []byte { return post("/proxy/payments"+refundsPath, rig.Token(agent), body) }
+	}
+}
 
 func (s settings) sidecarSide(config *rig.Config) (*side, error) {
 	process, at, err := s.serve(config)
 	if err != nil {
 		return nil, err
 	}
-	return &side{
-		name: "countersign", process: process, address: at.Agents, success: []byte(`"state":"executed"`), recorded: executedAt(at.Admin),
-		request: func(body string) []byte { return post("/v1/actions", rig.Token(agent), proposalOf(body)) },
-	}, nil
+	return &side{process: process, address: at.Agents, recorded: executedAt(at.Admin)}, nil
 }
 
 func configFor(t *target) *rig.Config {
@@ -40,6 +72,10 @@ func configFor(t *target) *rig.Config {
 	config.SetGroup("default", auditor)
 	config.SetGroup("auditors", auditor)
 	config.Targets["payments"] = &rig.Target{HTTP: rig.HTTP{URL: t.url(), Auth: rig.Auth{Bearer: "env:PAYMENTS_KEY"}}}
+	if t.certificate != nil {
+		config.AddFile("ca.pem", t.certificate)
+		config.Targets["payments"].HTTP.CA = "./ca.pem"
+	}
 	return config
 }
 
@@ -82,6 +118,9 @@ func countExecuted(ctx context.Context, admin string) (int, error) {
 			return executed, err
 		}
 		for _, stored := range page.Claims {
+			if !bytes.Contains(stored, []byte(record.Executed)) {
+				continue
+			}
 			var claim record.Claim
 			if err := json.Unmarshal(stored, &claim); err != nil {
 				return 0, err

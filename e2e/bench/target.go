@@ -3,8 +3,11 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
+	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http/httptest"
 	"sync/atomic"
 )
 
@@ -16,18 +19,27 @@ const (
 // A target counts the refunds that it receives, and gives each the same answer.
 type target struct {
 	listener net.Listener
-	received atomic.Int64
-	answer   atomic.Pointer[[]byte]
+	// certificate is PEM, or nil for plain HTTP.
+	certificate []byte
+	received    atomic.Int64
+	answer      atomic.Pointer[[]byte]
 	// arrived, if set, is called for each refund before it is answered.
 	arrived func()
 }
 
-func startTarget(arrived func()) (*target, error) {
+func startTarget(secure bool, arrived func()) (*target, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	t := &target{listener: listener, arrived: arrived}
+	if secure {
+		// For its certificate.
+		lender := httptest.NewTLSServer(nil)
+		lender.Close()
+		listener = tls.NewListener(listener, lender.TLS)
+		t.certificate = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})
+	}
 	t.answerWith(refunded)
 	go func() {
 		for {
@@ -45,7 +57,12 @@ func (t *target) answerWith(body string) {
 	t.answer.Store(new(fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body)))
 }
 
-func (t *target) url() string { return "http://" + t.listener.Addr().String() }
+func (t *target) url() string {
+	if t.certificate != nil {
+		return "https://" + t.listener.Addr().String()
+	}
+	return "http://" + t.listener.Addr().String()
+}
 
 func (t *target) close() { _ = t.listener.Close() }
 

@@ -5,23 +5,10 @@ import (
 	"fmt"
 	"io"
 	"net/http/httputil"
-
-	"github.com/countersign-dev/countersign/e2e/internal/rig"
 )
 
 // downloadSize is that of the answer in the row for downloads.
 const downloadSize = 64 << 20
-
-// startRelay is the sidecar behind an SDK's base URL.
-func startRelay(s settings, t *target) (*side, error) {
-	side, err := startSidecar(s, t)
-	if err != nil {
-		return nil, err
-	}
-	side.name, side.success = "countersign, proxy", []byte(refunded)
-	side.request = func(body string) []byte { return post("/proxy/payments"+refundsPath, rig.Token(agent), body) }
-	return side, nil
-}
 
 // skipDownload reads a body that must have downloadSize bytes.
 func skipDownload(r *bufio.Reader, length int) (err error) {
