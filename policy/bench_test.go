@@ -39,14 +39,21 @@ func BenchmarkLargeBody(b *testing.B) {
 }
 
 func BenchmarkManyRules(b *testing.B) {
-	for _, count := range []int{10, 1000} {
-		var rules strings.Builder
-		const rule = "allow contains %q if {\ninput.target.name == %q\ninput.arguments.method == \"POST\"\ninput.arguments.path == %q\n}\n"
-		fmt.Fprintf(&rules, rule, "refund", "payments", "/v1/refunds")
-		for i := range count - 1 {
-			fmt.Fprintf(&rules, rule, fmt.Sprint("rule ", i), fmt.Sprint("target-", i%50), fmt.Sprint("/v1/things/", i))
+	for name, shape := range map[string]string{
+		"plain":   `allow contains "N" if { input.target.name == "T"; input.arguments.method == "POST"; input.arguments.path == "/v1/things-N" }`,
+		"arrays":  `allow contains "N" if [input.target.name, input.arguments.method, input.arguments.path] == ["T", "POST", "/v1/things-N"]`,
+		"pattern": `allow contains "N" if { input.target.name == "T"; ["v1", "things-N", id] = input.arguments.segments; lib.is_id(id) }`,
+		"params":  `allow contains "N" if { input.target.name == "T"; lib.path_params(input.arguments.segments, "/v1/things-N/{id}") }`,
+		"helper": `thing_N if { input.target.name == "T"; input.arguments.path == "/v1/things-N" }
+			allow contains "N" if { thing_N; input.arguments.json.amount == 1 }`,
+	} {
+		for _, count := range []int{10, 1000} {
+			rules := []string{`import data.lib`, `allow contains "refund" if lib.whole_number(input.arguments.json.amount)`}
+			for i := range count - 1 {
+				rules = append(rules, strings.NewReplacer("N", fmt.Sprint(i), `"T"`, []string{`"payments"`, `"other"`}[min(i%50, 1)]).Replace(shape))
+			}
+			p := loadRulesWithLib(b, strings.Join(rules, "\n"))
+			b.Run(fmt.Sprint(name, "/", count), func(b *testing.B) { benchmarkDecide(b, p, refundView(smallBody), Allow) })
 		}
-		p := loadRules(b, rules.String())
-		b.Run(fmt.Sprint(count), func(b *testing.B) { benchmarkDecide(b, p, refundView(smallBody), Allow) })
 	}
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
@@ -49,6 +50,14 @@ func loadFiles(t testing.TB, content files) *Policy {
 func loadRules(t testing.TB, rules string) *Policy {
 	t.Helper()
 	return loadFiles(t, files{"p.rego": header + rules})
+}
+
+// loadRulesWithLib is loadRules beside the shipped helpers.
+func loadRulesWithLib(t testing.TB, rules string) *Policy {
+	t.Helper()
+	lib, err := fs.ReadFile(rego.Starter, "lib.rego")
+	check(t, err)
+	return loadFiles(t, files{"p.rego": header + rules, "lib.rego": string(lib)})
 }
 
 func loadStarter(t testing.TB) *Policy {

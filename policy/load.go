@@ -65,7 +65,7 @@ func compile(dir string, sources []source) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiler := ast.NewCompiler().
+	compiler := withHints(ast.NewCompiler()).
 		WithCapabilities(capabilities).
 		WithPathConflictsCheck(storage.NonEmpty(ctx, store, txn))
 	if compiler.Compile(l.modules); compiler.Failed() {

@@ -120,6 +120,11 @@ func (p *Policy) Verification(ctx context.Context, d *Draft) (*Verification, err
 }
 
 func (p *Policy) evaluate(ctx context.Context, q *question, d *Draft) (found *findings, err error) {
+	onEvaluator(func() { found, err = p.answer(ctx, q, d) })
+	return found, err
+}
+
+func (p *Policy) answer(ctx context.Context, q *question, d *Draft) (found *findings, err error) {
 	// Some of OPA's builtins panic on operands that they do not expect.
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -27,7 +27,13 @@ func watch(t *testing.T, dir string) (expect func(polls int, want ...string)) {
 			reports <- broken
 			return
 		}
-		reports <- p.Decide(ctx, draft(`{}`)).Reasons[0]
+		// Not Decide, whose goroutines are shared with the tests outside this bubble.
+		found, err := p.answer(ctx, p.decision, draft(`{}`))
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		reports <- found.allows[0]
 	})
 	return func(polls int, want ...string) {
 		t.Helper()

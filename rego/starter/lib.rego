@@ -75,9 +75,11 @@ decimal_between(value, low, high) if {
 path_params(segments, template) := params if {
 	is_array(segments)
 	is_string(template)
+
+	# First, since most templates fail here.
+	strings.count(template, "/") == count(segments)
 	startswith(template, "/")
 	parts := split(trim_prefix(template, "/"), "/")
-	count(parts) == count(segments)
 	every i, part in parts {
 		_segment_fits(segments[i], part)
 	}
