@@ -55,11 +55,15 @@ type indexing struct {
 // NewBatch returns an empty batch with a version of its own.
 func NewBatch() *Batch {
 	const usual = 4
-	return &Batch{
-		version: Version(rand.Uint64() | 1),
-		guards:  make([]guard, 0, usual), puts: make([]put, 0, usual),
-		indexing: make([]indexing, 0, usual), appends: make([][]byte, 0, usual),
-	}
+	room := new(struct {
+		Batch
+		guards   [usual]guard
+		puts     [usual]put
+		indexing [2]indexing
+		appends  [usual][]byte
+	})
+	room.Batch = Batch{version: Version(rand.Uint64() | 1), guards: room.guards[:0], puts: room.puts[:0], indexing: room.indexing[:0], appends: room.appends[:0]}
+	return &room.Batch
 }
 
 // Version returns the version that the batch gives to each key it puts.

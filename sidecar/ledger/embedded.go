@@ -31,9 +31,6 @@ const (
 
 var formatKey, trimmedKey = spaced(spaceMeta, "format"), spaced(spaceMeta, "trimmed")
 
-// A logSpan says that the log holds the entries after trimmed, up to last.
-type logSpan struct{ trimmed, last uint64 }
-
 // Embedded is a [Ledger] in a folder, for one process at a time.
 type Embedded struct {
 	watchers
@@ -88,12 +85,17 @@ func pebbleOptions(log *slog.Logger) *pebble.Options {
 		// Named, so that a newer Pebble does not change the files by itself.
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		Logger:             pebbleLog{log},
-		CacheSize:          40 << 20, // memtables are taken out of it
-		MemTableSize:       16 << 20,
+		CacheSize:          24 << 20, // memtables are taken out of it
+		MemTableSize:       8 << 20,
 		// Writes outnumber reads, and most reads are answered by a filter.
-		L0CompactionThreshold: 8,
+		L0CompactionThreshold: 16,
 		L0StopWritesThreshold: 64,
-		LBaseMaxBytes:         256 << 20,
+		// Every flush spans all keys, so each compaction of flushes rewrites this whole level.
+		LBaseMaxBytes: 32 << 20,
+	}
+	// A record or a payload is then written once, and not again by each compaction.
+	options.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{Enabled: true, MinimumSize: 256, MaxBlobReferenceDepth: 100, RewriteMinimumAge: time.Hour, TargetGarbageRatio: 0.2}
 	}
 	for i := range options.Levels {
 		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
@@ -173,10 +175,6 @@ func spaced(space byte, key string) []byte {
 func indexKey(index, member string) []byte {
 	key := append(make([]byte, 0, 2+len(index)+len(member)), spaceIndex)
 	return append(append(append(key, index...), 0), member...)
-}
-
-func logKey(sequence uint64) []byte {
-	return binary.BigEndian.AppendUint64([]byte{spaceLog}, sequence)
 }
 
 type pebbleLog struct{ *slog.Logger }

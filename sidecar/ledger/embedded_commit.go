@@ -22,7 +22,7 @@ func (e *Embedded) commitLoop() {
 	defer reap.Stop()
 	mark := time.NewTicker(time.Minute)
 	defer mark.Stop()
-	g := &group{ledger: e, recent: make(map[string]known), older: make(map[string]known), expiries: make(map[int64][]byte)}
+	g := &group{ledger: e, memory: newMemory(), expiries: make(map[int64][]byte)}
 	commits := make([]*commit, 0, maxGroup)
 	for {
 		select {
@@ -50,21 +50,10 @@ type group struct {
 	err      error // the first failure of Pebble; it fails the whole group
 	log      logSpan
 	expiries map[int64][]byte
-	// entries is opened by the first read that needs it.
-	entries *entryReader
-	// recent has every key that this group has read or written. It and older
-	// carry over, since a record is usually written again within moments.
-	recent, older map[string]known
-}
-
-// mostRecent is the size past which recent becomes older.
-const mostRecent = 4096
-
-// known is what a guard may ask about a key.
-type known struct {
-	stamp
-	// short is the value, if it is short enough to be a count or a holder.
-	short string
+	// run has the log entries that are yet to be put in out.
+	run     [][]byte
+	runSize int
+	memory
 }
 
 func (g *group) commit(commits []*commit) {
@@ -73,6 +62,7 @@ func (g *group) commit(commits []*commit) {
 	for _, c := range commits {
 		c.refusal = g.apply(c.batch)
 	}
+	g.writeRun()
 	g.writeExpiries()
 	if g.entries != nil {
 		g.check(g.entries.close())
@@ -88,12 +78,9 @@ func (g *group) commit(commits []*commit) {
 	}
 	g.check(g.out.Close())
 	if g.err != nil {
-		clear(g.recent)
+		g.memory = newMemory()
 	}
-	if g.err != nil || len(g.recent) > mostRecent {
-		clear(g.older)
-		g.recent, g.older = g.older, g.recent
-	}
+	g.age()
 	for _, c := range commits {
 		if g.err != nil {
 			c.done <- unavailable(g.err)
@@ -120,41 +107,6 @@ func (g *group) check(err error) {
 	if g.err == nil {
 		g.err = err
 	}
-}
-
-func (g *group) read(key string) known {
-	k, seen := g.recent[key]
-	if !seen {
-		if k, seen = g.older[key]; !seen {
-			k = g.readFromDisk(key)
-		}
-		g.recent[key] = k
-	}
-	if !k.live(g.now) {
-		return known{}
-	}
-	return k
-}
-
-func (g *group) readFromDisk(key string) known {
-	if g.entries == nil {
-		entries, err := g.ledger.openEntries()
-		if err != nil {
-			g.check(err)
-			return known{}
-		}
-		g.entries = entries
-	}
-	stamp, value, err := g.entries.read(key)
-	g.check(err)
-	return knownOf(stamp, value)
-}
-
-func knownOf(s stamp, value []byte) known {
-	if len(value) > longestHolder {
-		return known{stamp: s}
-	}
-	return known{s, string(value)}
 }
 
 func (g *group) count(key string) int64 {
@@ -191,14 +143,10 @@ func (g *group) apply(b *Batch) error {
 		}
 	}
 	for _, value := range b.appends {
-		g.log.last++
-		g.check(g.out.Set(logKey(g.log.last), value, nil))
+		g.appendLog(value)
 	}
-	if through, _ := sequenceOf(b.trimLog); min(through, g.log.last) > g.log.trimmed {
-		g.log.trimmed = min(through, g.log.last)
-		g.check(g.out.DeleteRange(logKey(0), logKey(g.log.trimmed+1), nil))
-		g.check(g.out.Set(trimmedKey, strconv.AppendUint(nil, g.log.trimmed, 10), nil))
-	}
+	through, _ := sequenceOf(b.trimLog) // admit has checked it
+	g.trimLog(through)
 	return nil
 }
 

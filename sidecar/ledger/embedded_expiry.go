@@ -63,7 +63,11 @@ func (e *Embedded) deleteExpired() (more bool, err error) {
 	defer func() { err = errors.Join(err, lists.Close(), entries.close(), out.Close()) }()
 	visited := 0
 	for more = lists.First(); more && visited < reapKeysAtOne; more = lists.Next() {
-		for keys := lists.Value(); len(keys) > 0; visited++ {
+		keys, err := lists.ValueAndErr()
+		if err != nil {
+			return false, err
+		}
+		for ; len(keys) > 0; visited++ {
 			length, n := binary.Uvarint(keys)
 			key := string(keys[n : n+int(length)])
 			keys = keys[n+int(length):]

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -69,6 +68,19 @@ func (r *entryReader) read(key string) (stamp, []byte, error) {
 		return stamp{}, nil, err
 	}
 	return splitStamp(stored)
+}
+
+// last returns the greatest key with a prefix that ends in a slash, or "".
+func (r *entryReader) last(prefix string) (string, error) {
+	lower, upper := spaced(spaceEntry, prefix), spaced(spaceEntry, prefix)
+	upper[len(upper)-1]++
+	if r.iterator.SeekLTWithLimit(upper, lower) != pebble.IterValid {
+		return "", r.iterator.Error()
+	}
+	if key := r.iterator.Key(); bytes.HasPrefix(key, lower) {
+		return string(key[1:]), nil
+	}
+	return "", nil
 }
 
 func (r *entryReader) close() error { return r.iterator.Close() }
@@ -147,39 +159,4 @@ func (e *Embedded) seekAboveFloor(iterator *pebble.Iterator, index, before strin
 		e.floors[index] = max(e.floors[index], before)
 	}
 	return found
-}
-
-// sequenceOf returns 0 for the empty position.
-func sequenceOf(p Position) (uint64, error) {
-	if p == "" {
-		return 0, nil
-	}
-	sequence, err := strconv.ParseUint(string(p), 10, 63)
-	if err != nil {
-		return 0, ErrPosition
-	}
-	return sequence, nil
-}
-
-// Log implements [Ledger].
-func (e *Embedded) Log(_ context.Context, after Position, limit int) ([]Logged, error) {
-	sequence, err := sequenceOf(after)
-	if err != nil {
-		return nil, err
-	}
-	var entries []Logged
-	var missed bool
-	first := func(iterator *pebble.Iterator) bool {
-		missed = after != "" && sequence < e.logSpan.trimmed
-		return !missed && iterator.First()
-	}
-	err = e.scan(logKey(sequence+1), []byte{spaceLog + 1}, first, (*pebble.Iterator).Next, func(iterator *pebble.Iterator) bool {
-		position := strconv.FormatUint(binary.BigEndian.Uint64(iterator.Key()[1:]), 10)
-		entries = append(entries, Logged{Position(position), bytes.Clone(iterator.Value())})
-		return len(entries) < limit
-	})
-	if missed {
-		return nil, ErrTrimmed
-	}
-	return entries, err
 }
