@@ -64,12 +64,12 @@ func (r *Record) claim(c Claim, e Evidence) {
 		r.Claims = append(r.Claims[:mostClaims/2:mostClaims/2], r.Claims[mostClaims/2+1:]...)
 	}
 	r.Claims = append(r.Claims, c)
-	r.unlogged = append(r.unlogged, AuditEntry{Format, r.Proposal.ID, r.Proposal.Digest, c, e})
+	r.unlogged = append(r.unlogged, &AuditEntry{Format, r.Proposal.ID, r.Proposal.Digest, c, e})
 }
 
 // TakeAudit returns the entries made since it was last called. They must be
 // committed together with the record.
-func (r *Record) TakeAudit() []AuditEntry {
+func (r *Record) TakeAudit() []*AuditEntry {
 	entries := r.unlogged
 	r.unlogged = nil
 	return entries

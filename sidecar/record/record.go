@@ -7,6 +7,7 @@ package record
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -49,7 +50,7 @@ type Record struct {
 	Observation Observation `json:"observation,omitzero"`
 	Resolution  Resolution  `json:"resolution,omitzero"`
 
-	unlogged []AuditEntry
+	unlogged []*AuditEntry
 }
 
 // A Proposal is what the sidecar vouches for beside the action itself.
@@ -100,7 +101,7 @@ type Owner struct {
 	Attempt  uint64 `json:"attempt"`
 }
 
-func (o Owner) String() string { return fmt.Sprintf("%s/%d", o.Instance, o.Attempt) }
+func (o Owner) String() string { return o.Instance + "/" + strconv.FormatUint(o.Attempt, 10) }
 
 // A Cause says who or what put an action in its state, and why.
 type Cause struct {
@@ -160,9 +161,6 @@ func (r *Record) Clone() *Record {
 	clone.Votes, clone.Claims, clone.unlogged = slices.Clip(r.Votes), slices.Clip(r.Claims), slices.Clip(r.unlogged)
 	return &clone
 }
-
-// Encode returns the stored form.
-func (r *Record) Encode() ([]byte, error) { return json.Marshal(r) }
 
 // Decode reads the stored form.
 func Decode(stored []byte) (*Record, error) {

@@ -3,6 +3,7 @@ package record
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -101,6 +102,7 @@ func (r *Record) Postpone(now, retryAt envelope.Timestamp, why string) {
 
 // Consume gives the action to one attempt, which has until deadline to report.
 func (r *Record) Consume(now envelope.Timestamp, owner Owner, deadline envelope.Timestamp) error {
+	r.Claims = slices.Grow(r.Claims, 2)
 	r.claim(Claim{MatchClaim, now, "match", "", ""}, Evidence{})
 	r.claim(Claim{AttemptClaim, now, "consumed", owner.String(), ""}, Evidence{})
 	r.Owner = owner
