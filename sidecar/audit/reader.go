@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -55,10 +56,12 @@ func (s *seal) start() *Line {
 	return &Line{Start: &Start{s.checkpoint.origin, s.checkpoint.since, s.Frontier}}
 }
 
+func (s *seal) begins() Cursor { return cursorAt(s.checkpoint.origin, s.checkpoint.since) }
+
 // follows returns the checkpoint that the ledger held before this one, or "".
 func (s *seal) follows() Cursor {
 	if s.First == nil {
-		return cursorAt(s.checkpoint.origin, s.checkpoint.since)
+		return s.begins()
 	}
 	var first firstRecord
 	if json.Unmarshal(s.First, &first) == nil {
@@ -89,30 +92,46 @@ func (r *Reader) seals(ctx context.Context, after Cursor, limit int) ([]*seal, e
 
 // appendSeal adds the records that a seal adds, and its checkpoint.
 func (r *Reader) appendSeal(ctx context.Context, text []byte, s *seal) ([]byte, error) {
+	text, _, err := r.appendStretch(ctx, text, s, "", math.MaxInt)
+	return text, err
+}
+
+// appendStretch is [Reader.appendSeal] for the records after a cursor. Once text is
+// longer than room it stops, since payloads can make one seal larger than memory.
+func (r *Reader) appendStretch(ctx context.Context, text []byte, s *seal, after Cursor, room int) (_ []byte, through Cursor, _ error) {
 	c, index := s.checkpoint, s.checkpoint.since
+	resumes := after > s.begins()
 	if s.First != nil {
-		text = recordLine(index, s.First).AppendTo(text)
+		if !resumes {
+			text = recordLine(index, s.First).AppendTo(text)
+		}
 		index++
 	}
 	entries, err := r.Ledger.Log(ctx, c.after, int(min(max(c.size-index, 1), MostInSeal)))
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	if last := slices.IndexFunc(entries, func(e ledger.Logged) bool { return e.Position == c.through }); last >= 0 {
 		entries = entries[:last+1]
 	} else if kept, err := r.seals(ctx, "", 1); err != nil {
-		return nil, err
+		return nil, "", err
 	} else if len(kept) == 0 || kept[0].checkpoint.cursor() > c.cursor() {
-		return nil, ledger.ErrTrimmed
+		return nil, "", ledger.ErrTrimmed
 	}
 	for i, entry := range entries {
-		line := recordLine(index+int64(i), entry.Value)
-		if line.Payload, err = r.payloadOf(ctx, line); err != nil {
-			return nil, err
+		at := index + int64(i)
+		if resumes && cursorAt(c.origin, at) < after {
+			continue
 		}
-		text = line.AppendTo(text)
+		line := recordLine(at, entry.Value)
+		if line.Payload, err = r.payloadOf(ctx, line); err != nil {
+			return nil, "", err
+		}
+		if text = line.AppendTo(text); len(text) > room && i < len(entries)-1 {
+			return text, cursorAt(c.origin, at+1), nil
+		}
 	}
-	return (&Line{Checkpoint: s.Note}).AppendTo(text), nil
+	return (&Line{Checkpoint: s.Note}).AppendTo(text), c.cursor(), nil
 }
 
 func (r *Reader) payloadOf(ctx context.Context, line *Line) ([]byte, error) {
@@ -173,13 +192,19 @@ func (r *Reader) Page(ctx context.Context, n *Notary, from, after Cursor) (*wire
 		if after != "" && s.follows() > after {
 			return nil, ledger.ErrTrimmed
 		}
-		if from == "" || s.First != nil {
+		if from == "" {
+			from, after = s.begins(), ""
+		}
+		if after == "" || s.First != nil && after <= s.begins() {
 			text = s.start().AppendTo(text)
 		}
-		if text, err = r.appendSeal(ctx, text, s); err != nil {
+		if text, after, err = r.appendStretch(ctx, text, s, after, 2*enough); err != nil {
 			return nil, err
 		}
-		from, after = cmp.Or(from, cursorAt(s.checkpoint.origin, s.checkpoint.since)), s.checkpoint.cursor()
+		if after != s.checkpoint.cursor() {
+			page.More = true
+			break
+		}
 	}
 	page.Lines, page.From, page.After = string(text), string(from), string(after)
 

@@ -12,9 +12,6 @@ import (
 	"strings"
 )
 
-// longestLine bounds the memory that a file can demand.
-const longestLine = 1 << 30
-
 // A Place is a line of a file.
 type Place struct {
 	File string `json:"file"`
@@ -124,7 +121,7 @@ func (s *Source) scan(p part, mayBeTorn bool, yield func(placed, error) bool) er
 	}
 	defer file.Close()
 	scanner, unended := bufio.NewScanner(file), false
-	scanner.Buffer(make([]byte, 256<<10), longestLine)
+	scanner.Buffer(make([]byte, 256<<10), LongestLine+1)
 	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		n, text, err := bufio.ScanLines(data, atEOF)
 		s.read, unended = s.read+int64(n), n > 0 && data[n-1] != '\n'

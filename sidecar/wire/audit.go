@@ -2,7 +2,7 @@ package wire
 
 // A SealedPage is a stretch of an export. docs/audit.md describes its lines.
 type SealedPage struct {
-	// Lines are JSON Lines that end with a checkpoint, or "". As a string they keep their exact bytes.
+	// Lines are JSON Lines, or "". They end with a checkpoint unless More is set. As a string they keep their exact bytes.
 	Lines string `json:"lines"`
 	// From and After ask for what follows, now or later.
 	From  string `json:"from"`
