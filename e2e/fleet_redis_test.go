@@ -38,11 +38,11 @@ func awaitReady(t *testing.T, s *harness.Sidecar) {
 }
 
 // turnsAway checks that a sidecar takes no action, says why, and is alive.
-func turnsAway(t *testing.T, s *harness.Sidecar, why string) {
+func turnsAway(t *testing.T, s *harness.Sidecar, code wire.Code, why string) {
 	t.Helper()
 	for _, p := range []harness.Proposal{refund(small), refund(large)} {
 		reply := s.Agent("bot").Waiting(rig.Patience).Propose(p)
-		harness.Contains(t, reply.Refused(wire.Unavailable).Detail, why)
+		harness.Contains(t, reply.Refused(code).Detail, why)
 		equal(t, "Retry-After", reply.Header.Get("Retry-After"), "1")
 	}
 	readiness := s.Agent("bot").Get("/readyz")
@@ -71,7 +71,7 @@ func TestWithRedisAwayNothingRunsAndServiceResumesByItself(t *testing.T) {
 		if o.atStart {
 			s.Start()
 		}
-		turnsAway(t, s, "unavailable")
+		turnsAway(t, s, wire.Unavailable, "unavailable")
 		f.Target.Received(0)
 
 		o.end(f.Redis)
@@ -170,7 +170,7 @@ func TestNoClaimIsTrimmedBeforeItIsArchived(t *testing.T) {
 		run()
 	}
 	s.AwaitLog("claims cannot be archived")
-	turnsAway(t, s, "log is full")
+	turnsAway(t, s, wire.NotStarted, "log is full")
 	equal(t, "the length of the log", logLength(), backlog+events)
 
 	check(t, os.Remove(s.Path("archive")))

@@ -166,8 +166,8 @@ func TestAConfigThatCannotBeTakenChangesNothing(t *testing.T) {
 	refused := func(parts ...string) {
 		t.Helper()
 		harness.Contains(t, s.HangUp(), append(parts, "the last good one stays")...)
-		harness.Contains(t, s.Person("audrey").Readiness().PolicyError, parts...)
-		harness.Contains(t, s.Agent("bot").Readiness().PolicyError, "config on disk")
+		harness.Contains(t, s.Person("audrey").Readiness().ConfigError, parts...)
+		harness.Contains(t, s.Agent("bot").Readiness().ConfigError, "config on disk")
 		harness.Contains(t, events(s), append(parts, `"kind":"config_error"`)...)
 		s.Agent("newcomer").Propose(refund(small)).Refused(wire.Unauthenticated)
 	}
@@ -185,7 +185,7 @@ func TestAConfigThatCannotBeTakenChangesNothing(t *testing.T) {
 	s.Agent("bot").Propose(refund(small)).Is(record.Executed)
 
 	s.Write("late.key", harness.Canary)
-	harness.Eventually(t, "the mended config", func() bool { return s.Agent("bot").Readiness().PolicyError == "" })
+	harness.Eventually(t, "the mended config", func() bool { return s.Agent("bot").Readiness().ConfigError == "" })
 	s.Agent("newcomer").Propose(refund(small)).Is(record.Executed)
 	log := events(s)
 	if recorded := strings.Index(log, `"newcomer":""`); recorded < 0 || recorded > strings.Index(log, `"actor":"newcomer"`) {

@@ -9,16 +9,15 @@ import (
 func Benchmark(b *testing.B) {
 	keys, a := ring(testKey, envelope.Approve), refund()
 	claims := claimsFor(a)
-	local, signed := must(keys.IssueLocal(claims)), must(keys.Issue(claims))
+	local, signed := keys.IssueLocal(claims), must(keys.Issue(claims))
 	for _, step := range []struct {
 		name string
 		run  func()
 	}{
 		{"Canonical", func() { digestOf(a) }},
-		{"IssueLocal", func() { must(keys.IssueLocal(claims)) }},
 		{"OpenLocal", func() { must(keys.Open(local, a, now)) }},
 		// Two Canonical calls: one in claimsFor and one in Open.
-		{"AutomaticAction", func() { must(keys.Open(must(keys.IssueLocal(claimsFor(a))), a, now)) }},
+		{"AutomaticAction", func() { must(keys.Open(keys.IssueLocal(claimsFor(a)), a, now)) }},
 		{"Issue", func() { must(keys.Issue(claims)) }},
 		{"OpenSigned", func() { must(keys.Open(signed, a, now)) }},
 	} {

@@ -48,16 +48,43 @@ func (c *Claims) ExpiresAt() time.Time { return time.Unix(c.Expiry, 0) }
 // Issue returns an envelope that anyone can verify against [Keyring.JWKS].
 func (k *Keyring) Issue(c *Claims) (Envelope, error) { return EnvelopeKind.Sign(k, c) }
 
-// IssueLocal returns an envelope that only this ring can open. It is for the
-// automatic tier, whose envelopes are never stored and never leave the process.
-func (k *Keyring) IssueLocal(c *Claims) (Envelope, error) {
-	return encode([]byte(localHeader), c, k.mac)
+// A Permit is an [Envelope], or what [Keyring.IssueLocal] returns. No other package can make a third kind.
+type Permit interface {
+	authentic(*Keyring) (*Claims, error)
 }
 
-// Open returns the claims of an envelope that is authentic, unexpired and made
+func (t Token[T]) authentic(k *Keyring) (*Claims, error) { return EnvelopeKind.Verify(k, Envelope(t)) }
+
+type localPermit struct {
+	issuer *Keyring
+	claims Claims
+}
+
+func (p *localPermit) authentic(k *Keyring) (*Claims, error) {
+	if p.issuer != k {
+		return nil, UnknownKey.because("another keyring issued this permit")
+	}
+	return p.claims.clone(), nil
+}
+
+func (c *Claims) clone() *Claims {
+	clone := *c
+	clone.Approvers = slices.Clone(c.Approvers)
+	return &clone
+}
+
+// IssueLocal returns a permit that only this ring can open. It is for the
+// automatic tier, and needs no signature: it has no form in which it could be
+// stored, sent or altered.
+func (k *Keyring) IssueLocal(c *Claims) Permit { return &localPermit{k, *c.clone()} }
+
+// Open returns the claims of a permit that is authentic, unexpired and made
 // for exactly this action. Using it at most once is the caller's duty.
-func (k *Keyring) Open(e Envelope, a *Action, now time.Time) (*Claims, error) {
-	c, err := EnvelopeKind.Verify(k, e)
+func (k *Keyring) Open(p Permit, a *Action, now time.Time) (*Claims, error) {
+	if p == nil {
+		return nil, Malformed.because("there is no envelope")
+	}
+	c, err := p.authentic(k)
 	if err != nil {
 		return nil, err
 	}

@@ -92,11 +92,11 @@ func TestALocalEnvelopeOpensOnlyOnItsOwnRing(t *testing.T) {
 			for range 50 {
 				a := refund()
 				a.Nonce = envelope.NewNonce()
-				permit := must(keys.IssueLocal(claimsFor(a)))
+				permit := keys.IssueLocal(claimsFor(a))
 				_, err := keys.Open(permit, a, now)
 				wantClass(t, err, "")
 				_, err = restarted.Open(permit, a, now)
-				wantClass(t, err, envelope.BadSignature)
+				wantClass(t, err, envelope.UnknownKey)
 			}
 		})
 	}

@@ -3,17 +3,12 @@ package envelope
 import (
 	"bytes"
 	"crypto/ed25519"
-	"crypto/hmac"
 	"encoding/base64"
 
 	"github.com/go-json-experiment/json"
 )
 
-const (
-	algEdDSA = "EdDSA"
-	algHS256 = "HS256"
-	macKeyID = "process"
-)
+const algEdDSA = "EdDSA"
 
 // Strict, so that a token has one spelling.
 var base64url = base64.RawURLEncoding.Strict()
@@ -36,13 +31,7 @@ type header struct {
 	Type      string `json:"typ"`
 }
 
-// localHeader heads every envelope of the automatic tier.
-const localHeader = `{"alg":"` + algHS256 + `","kid":"` + macKeyID + `","typ":"` + envelopeType + `"}`
-
 func parseHeader(text []byte) (header, error) {
-	if string(text) == localHeader {
-		return header{algHS256, macKeyID, envelopeType}, nil
-	}
 	var head header
 	if err := json.Unmarshal(text, &head, rejectUnknown); err != nil {
 		return header{}, Malformed.because("header: %v", err)
@@ -62,10 +51,6 @@ func (kind Kind[T]) Sign(k *Keyring, payload *T) (Token[T], error) {
 	if err != nil {
 		return "", err
 	}
-	return encode(head, payload, k.sign)
-}
-
-func encode[T any](head []byte, payload *T, sign func([]byte) []byte) (Token[T], error) {
 	body, err := json.Marshal(payload)
 	if err != nil {
 		return "", err
@@ -73,7 +58,7 @@ func encode[T any](head []byte, payload *T, sign func([]byte) []byte) (Token[T],
 	token := make([]byte, 0, base64url.EncodedLen(len(head)+len(body)+ed25519.SignatureSize)+4)
 	token = append(base64url.AppendEncode(token, head), '.')
 	token = base64url.AppendEncode(token, body)
-	signature := sign(token)
+	signature := k.sign(token)
 	return Token[T](base64url.AppendEncode(append(token, '.'), signature)), nil
 }
 
@@ -125,20 +110,12 @@ func split(token []byte) (parts [3][]byte, ok bool) {
 
 func (k *Keyring) authenticate(head header, input, signature []byte) (Trust, error) {
 	key, known := k.trusted[head.KeyID]
-	var algorithm string
-	var valid bool
 	switch {
-	case known:
-		algorithm, valid = algEdDSA, ed25519.Verify(key.Key, input, signature)
-	case head.KeyID == macKeyID:
-		algorithm, valid, key.Trust = algHS256, hmac.Equal(k.mac(input), signature), Approve
-	default:
+	case !known:
 		return 0, UnknownKey.because("key %q is not trusted here", head.KeyID)
-	}
-	if head.Algorithm != algorithm {
-		return 0, WrongAlgorithm.because("key %s is for %s, not %q", head.KeyID, algorithm, head.Algorithm)
-	}
-	if !valid {
+	case head.Algorithm != algEdDSA:
+		return 0, WrongAlgorithm.because("key %s is for %s, not %q", head.KeyID, algEdDSA, head.Algorithm)
+	case !ed25519.Verify(key.Key, input, signature):
 		return 0, BadSignature.because("not signed by key %s", head.KeyID)
 	}
 	return key.Trust, nil

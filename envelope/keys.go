@@ -2,17 +2,13 @@ package envelope
 
 import (
 	"crypto/ed25519"
-	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"hash"
 	"maps"
 	"slices"
-	"sync"
 )
 
 // Trust is the set of things that a key may sign.
@@ -36,16 +32,16 @@ type TrustedKey struct {
 // A Keyring signs with one key and verifies with several, so keys can rotate
 // with overlap. It is safe for concurrent use.
 type Keyring struct {
-	// The secret keys live in closures, where printing the ring cannot reach them.
-	sign, mac func(input []byte) []byte
-	signerID  string
-	trusted   map[string]TrustedKey
+	// The private key lives in a closure, where printing the ring cannot reach it.
+	sign     func(input []byte) []byte
+	signerID string
+	trusted  map[string]TrustedKey
 }
 
 // NewKeyring signs with signer, which may be nil for a ring that only
 // verifies. Only the trusted keys verify: list the signer's own among them.
 func NewKeyring(signer ed25519.PrivateKey, trusted ...TrustedKey) *Keyring {
-	k := &Keyring{mac: newMAC(), trusted: make(map[string]TrustedKey)}
+	k := &Keyring{trusted: make(map[string]TrustedKey)}
 	if signer != nil {
 		k.signerID = KeyID(PublicKey(signer))
 		k.sign = func(input []byte) []byte { return ed25519.Sign(signer, input) }
@@ -56,20 +52,6 @@ func NewKeyring(signer ed25519.PrivateKey, trusted ...TrustedKey) *Keyring {
 		k.trusted[id] = key
 	}
 	return k
-}
-
-// newMAC returns HMAC-SHA256 under a new key that nothing else can read.
-func newMAC() func(input []byte) []byte {
-	key := make([]byte, sha256.Size)
-	rand.Read(key)
-	keyed := sync.Pool{New: func() any { return hmac.New(sha256.New, key) }}
-	return func(input []byte) []byte {
-		mac := keyed.Get().(hash.Hash)
-		defer keyed.Put(mac)
-		mac.Reset()
-		mac.Write(input)
-		return mac.Sum(nil)
-	}
 }
 
 // SignerID returns the key id of the ring's own key, or "" if it has none.

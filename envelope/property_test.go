@@ -160,7 +160,7 @@ func TestChangingAnyFieldIsAMismatch(t *testing.T) {
 	keys := ring(testKey, envelope.Approve)
 	forAll(t, func(_ generator, a *envelope.Action) error {
 		approved := must(envelope.ParseAction(canonicalOf(a)))
-		permit := must(keys.IssueLocal(claimsFor(a)))
+		permit := keys.IssueLocal(claimsFor(a))
 		digests := map[envelope.Digest]bool{digestOf(a): true}
 		for field, value := range reflect.ValueOf(a).Elem().Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -184,20 +184,19 @@ func TestChangingAnyCharacterOfAnEnvelopeIsRefused(t *testing.T) {
 	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.=+/ \r\n\x00"
 	keys, a := ring(testKey, envelope.Approve), refund()
 	random := rand.New(rand.NewPCG(1, 0))
-	for _, permit := range []envelope.Envelope{must(keys.Issue(claimsFor(a))), must(keys.IssueLocal(claimsFor(a)))} {
-		must(keys.Open(permit, a, now))
-		for i := range len(permit) {
-			changes := []envelope.Envelope{permit[:i] + permit[i+1:]}
-			for _, c := range alphabet {
-				// The last character has spare bits, so it gets the whole alphabet.
-				if i == len(permit)-1 || random.IntN(20) == 0 {
-					changes = append(changes, permit[:i]+envelope.Envelope(c)+permit[i+1:], permit[:i+1]+envelope.Envelope(c)+permit[i+1:])
-				}
+	permit := must(keys.Issue(claimsFor(a)))
+	must(keys.Open(permit, a, now))
+	for i := range len(permit) {
+		changes := []envelope.Envelope{permit[:i] + permit[i+1:]}
+		for _, c := range alphabet {
+			// The last character has spare bits, so it gets the whole alphabet.
+			if i == len(permit)-1 || random.IntN(20) == 0 {
+				changes = append(changes, permit[:i]+envelope.Envelope(c)+permit[i+1:], permit[:i+1]+envelope.Envelope(c)+permit[i+1:])
 			}
-			for _, changed := range changes {
-				if _, err := keys.Open(changed, a, now); changed != permit && classOf(err) == "" {
-					t.Fatalf("opened with character %d changed: %q", i, changed)
-				}
+		}
+		for _, changed := range changes {
+			if _, err := keys.Open(changed, a, now); changed != permit && classOf(err) == "" {
+				t.Fatalf("opened with character %d changed: %q", i, changed)
 			}
 		}
 	}

@@ -117,7 +117,7 @@ func (b *Boundary) Resolve(a *envelope.Action) bool {
 
 // A Presentation asks for one request to be sent under one envelope.
 type Presentation struct {
-	Envelope envelope.Envelope
+	Envelope envelope.Permit
 	// Action gives task, actor, approval, pinned state, expiry and nonce. Its
 	// other fields serve only to name what changed.
 	Action *envelope.Action

@@ -65,13 +65,13 @@ func TestAnyChangeIsRefusedBeforeConnecting(t *testing.T) {
 		"target removed":  {change: func(g *gate, _ *presentation) { g.options.Targets = nil; g.reload() }, fields: "target"},
 		"surface":         {change: func(g *gate, _ *presentation) { g.options.Deployment = "other"; g.reload() }, fields: "acting_surface"},
 		"other envelope":  {change: func(g *gate, p *presentation) { p.Envelope = g.seal(p.Request, asked).Envelope }},
-		"no envelope":     {change: func(_ *gate, p *presentation) { p.Envelope = "" }, class: envelope.Malformed},
-		"signature":       {change: func(g *gate, _ *presentation) { g.options.Keys = envelope.NewKeyring(nil); g.reload() }, class: envelope.BadSignature},
+		"no envelope":     {change: func(_ *gate, p *presentation) { p.Envelope = nil }, class: envelope.Malformed},
+		"other keyring":   {change: func(g *gate, _ *presentation) { g.options.Keys = envelope.NewKeyring(nil); g.reload() }, class: envelope.UnknownKey},
 		"too late":        {change: func(g *gate, _ *presentation) { g.now = g.now.Add(time.Minute) }, class: envelope.Expired},
 		"operation": {fields: "operation", change: func(g *gate, p *presentation) {
 			p.Action.Operation = "ssh.exec"
 			claims := envelope.NewClaims("support", p.Action, digestOf(p.Action), []envelope.Approver{{Rule: "test"}}, g.now, time.Minute)
-			p.Envelope = must(g.options.Keys.IssueLocal(claims))
+			p.Envelope = g.options.Keys.IssueLocal(claims)
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

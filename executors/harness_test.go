@@ -209,7 +209,7 @@ func (g *gate) seal(request *executors.Request, approval *envelope.Approval) exe
 	}
 	request.Bind(a)
 	claims := envelope.NewClaims("support", a, digestOf(a), []envelope.Approver{{Rule: "test"}}, g.now, time.Minute)
-	return executors.Presentation{Envelope: must(g.options.Keys.IssueLocal(claims)), Action: a, PolicyID: a.PolicyID, Request: request}
+	return executors.Presentation{Envelope: g.options.Keys.IssueLocal(claims), Action: a, PolicyID: a.PolicyID, Request: request}
 }
 
 func digestOf(a *envelope.Action) envelope.Digest {

@@ -16,6 +16,10 @@ import (
 
 func (s *Sidecar) assemble() (err error) {
 	c := s.config
+	if err := s.telemetry.ExportTraces(c.Name, s.version, s.log); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, func() error { s.telemetry.Close(); return nil })
 	var policy *livePolicy
 	if runsActions(c) {
 		if policy, err = loadPolicy(c, s.log); err != nil {
@@ -46,8 +50,8 @@ func (s *Sidecar) assemble() (err error) {
 
 // openListeners is where each listener gets its handler, for the life of the process.
 func (s *Sidecar) openListeners() (err error) {
-	agents := s.route(func(d *doors) http.Handler { return d.agents })
-	admin := s.route(func(d *doors) http.Handler { return d.admin })
+	agents := s.telemetry.Requests(agentsDoor, s.route(func(d *doors) http.Handler { return d.agents }))
+	admin := s.withMetrics(s.telemetry.Requests(adminDoor, s.route(func(d *doors) http.Handler { return d.admin })))
 	mostAgents, mostAdmin := connectionLimits()
 	if s.agents, err = s.listen("listen", s.config.Listen, mostAgents, agents); err != nil {
 		return err

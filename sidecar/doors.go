@@ -28,13 +28,13 @@ type doorParts struct {
 	desk      *gate.Desk
 	directory approvers.Directory
 	// boundary is nil on an instance that runs nothing, and slack on one without Slack.
-	boundary    *executors.Boundary
-	slack       *slack.App
-	keys        *envelope.Keyring
-	key         ed25519.PrivateKey
-	notary      *audit.Notary
-	policyError func() error
-	log         *slog.Logger
+	boundary                 *executors.Boundary
+	slack                    *slack.App
+	keys                     *envelope.Keyring
+	key                      ed25519.PrivateKey
+	notary                   *audit.Notary
+	policyError, configError func() error
+	log                      *slog.Logger
 	// previous are the doors that these replace, or nil.
 	previous *doors
 }
@@ -61,7 +61,7 @@ func (p doorParts) open() (*doors, error) {
 	}
 	calls := &api.API{
 		Gate: p.gate, Desk: p.desk, Agents: agents, People: door.Tokens{}, Load: d.load,
-		JWKS: p.keys.JWKS(), Notary: p.notary, Limits: c.Limits, Times: c.Times, PolicyError: p.policyError,
+		JWKS: p.keys.JWKS(), Notary: p.notary, Limits: c.Limits, Times: c.Times, PolicyError: p.policyError, ConfigError: p.configError,
 	}
 	if err := p.openForAgents(d, calls); err != nil {
 		return nil, err

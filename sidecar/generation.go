@@ -51,7 +51,7 @@ func (s *Sidecar) build(c *config.Config, previous *generation, changes config.C
 	g.options = gate.Options{
 		Deployment: c.Name, Issuer: c.Name, Ledger: s.ledgerOf(c.Name), Keys: keys, Directory: directory(c),
 		Limits: c.Limits, Times: c.Times, Now: time.Now, Log: s.log, Shared: c.Redis != nil, Backlog: int64(c.Audit.Backlog),
-		Credentials: credentials(c), Previous: previous.gate,
+		Credentials: credentials(c), Previous: previous.gate, Telemetry: s.telemetry,
 	}
 	defer func() {
 		if err != nil {
@@ -69,7 +69,7 @@ func (s *Sidecar) build(c *config.Config, previous *generation, changes config.C
 	}
 	parts := doorParts{
 		config: c, directory: g.options.Directory, keys: keys, key: s.key,
-		notary: g.notary, policyError: s.notInForce, log: s.log, previous: previous.doors,
+		notary: g.notary, policyError: s.policyError, configError: s.configError, log: s.log, previous: previous.doors,
 	}
 	if g.slack = s.slackFor(c, previous); g.slack != nil {
 		g.options.Messenger, parts.slack = g.slack, g.slack.App

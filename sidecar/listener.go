@@ -18,7 +18,10 @@ import (
 type listener struct {
 	net.Listener
 	server *http.Server
-	files  config.KeyPair
+	room   *room
+	// tls is nil, and files are empty, for plain HTTP.
+	tls   *tls.Config
+	files config.KeyPair
 }
 
 // listen binds the address that the config gives under key, for most connections.
@@ -36,8 +39,8 @@ func (s *Sidecar) listen(key string, at config.Address, most int, handler http.H
 	if at.Secure() {
 		bound = tlsListener{bound.(*net.TCPListener), settings}
 	}
-	room := newRoom(most, s.log.With("listener", key))
-	l := &listener{Listener: doorway{bound, room}, files: at.TLS, server: &http.Server{
+	room := newRoom(most, key == "admin", s.log.With("listener", key))
+	l := &listener{Listener: doorway{bound, room}, room: room, tls: settings, files: at.TLS, server: &http.Server{
 		Handler:           room.wrap(handler),
 		ConnContext:       room.enter,
 		ConnState:         room.follow,

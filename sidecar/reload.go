@@ -34,28 +34,16 @@ func (s *Sidecar) Follow(asked <-chan os.Signal, level *slog.LevelVar) {
 	s.reloading.asked, s.reloading.level, s.reloading.files = asked, level, s.config.Files()
 }
 
-// Reloads counts those that succeeded and those that failed.
-func (s *Sidecar) Reloads() (good, failed uint64) {
-	return s.reloading.good.Load(), s.reloading.failed.Load()
-}
-
-// ConfigError returns why the config on disk is not in force, or nil if it is.
-func (s *Sidecar) ConfigError() error {
+// configError returns why the config on disk is not in force, or nil if it is.
+func (s *Sidecar) configError() error {
 	if err := s.reloading.fault.Load(); err != nil {
 		return *err
 	}
 	return nil
 }
 
-// PolicyError returns why the policy on disk is not in force, or nil if it is.
-func (s *Sidecar) PolicyError() error { return s.current.Load().policy.broken() }
-
-func (s *Sidecar) notInForce() error {
-	if err := s.ConfigError(); err != nil {
-		return errors.Join(fmt.Errorf("the config on disk is not in force: %w", err), s.PolicyError())
-	}
-	return s.PolicyError()
-}
+// policyError returns why the policy on disk is not in force, or nil if it is.
+func (s *Sidecar) policyError() error { return s.current.Load().policy.broken() }
 
 // followConfig returns when ctx ends.
 func (s *Sidecar) followConfig(ctx context.Context) {
@@ -104,7 +92,7 @@ func (s *Sidecar) reload(ctx context.Context, asked bool) {
 		log.Info("config reloaded", "changed", strings.Join(changes, ", "))
 		r.level.Set(c.Log.Level)
 	// Otherwise a comment has changed, or a credential that is read for each use.
-	case asked || s.ConfigError() != nil:
+	case asked || s.configError() != nil:
 		if err := s.record(ctx, current); err != nil {
 			s.log.Error("the config in force cannot be recorded", "error", err)
 		}

@@ -3,6 +3,7 @@ package sidecar
 import (
 	"cmp"
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -33,14 +34,16 @@ func connectionLimits() (agents, admin int) {
 }
 
 // A room bounds one listener's connections. A connection is busy while a
-// handler has its request, and otherwise quiet.
+// handler has its request and is not waiting for a stranger's body, and otherwise quiet.
 //   - A busy connection is never closed, and no request is served on one that was.
 //   - Some places are never busy, so a newcomer gets one as soon as a quiet connection has had its grace.
 type room struct {
 	most, mostBusy int
-	log            *slog.Logger
-	opened         time.Time
-	busy           atomic.Int64
+	// open is set where bodies are read before their senders are known.
+	open   bool
+	log    *slog.Logger
+	opened time.Time
+	busy   atomic.Int64
 
 	mu     sync.Mutex
 	guests map[net.Conn]*guest
@@ -60,8 +63,8 @@ type guest struct {
 
 type guestKey struct{}
 
-func newRoom(most int, log *slog.Logger) *room {
-	return &room{most: most, mostBusy: most - max(most/16, 4), log: log, opened: time.Now(), guests: map[net.Conn]*guest{}}
+func newRoom(most int, open bool, log *slog.Logger) *room {
+	return &room{most: most, open: open, mostBusy: most - max(most/16, 4), log: log, opened: time.Now(), guests: map[net.Conn]*guest{}}
 }
 
 func (r *room) clock() int64 { return int64(time.Since(r.opened)) }
@@ -95,13 +98,35 @@ func (r *room) wrap(next http.Handler) http.Handler {
 		defer func() { r.busy.Add(-1); g.state.Store(r.clock()) }()
 		// A full sidecar is alive, and must not be restarted for it.
 		if int(busy) <= r.mostBusy || request.RequestURI == "/healthz" {
+			if r.open && request.ContentLength != 0 {
+				request.Body = &quietBody{request.Body, r, g, r.clock()}
+			}
 			next.ServeHTTP(w, request)
 			return
 		}
 		r.warn("the listener is full, so requests are refused")
 		w.Header().Set("Connection", "close")
-		door.WriteProblem(w, wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "not sent: the sidecar is serving as many requests as it can hold"))
+		door.WriteProblem(w, wire.Refuse(wire.Overloaded, "Send the same request again shortly.", "the sidecar is serving as many requests as it can hold, so this request started nothing"))
 	})
+}
+
+// A quietBody lets its connection be shed during a read, as if the header had not ended.
+type quietBody struct {
+	io.ReadCloser
+	room  *room
+	guest *guest
+	since int64
+}
+
+func (b *quietBody) Read(p []byte) (int, error) {
+	b.room.busy.Add(-1)
+	b.guest.state.Store(b.since)
+	n, err := b.ReadCloser.Read(p)
+	b.room.busy.Add(1)
+	if b.guest.state.Swap(guestBusy) == guestShed {
+		panic(http.ErrAbortHandler)
+	}
+	return n, err
 }
 
 func (r *room) warn(message string) {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/countersign-dev/countersign/sidecar/config"
@@ -69,5 +70,40 @@ func TestAFullListenerShedsQuietConnectionsAndRefusesRequests(t *testing.T) {
 	}
 	if status := get("/"); status != http.StatusNoContent {
 		t.Errorf("after the waiters left, a request got %d", status)
+	}
+}
+
+func TestBodiesThatNeverEndKeepNoVoteOut(t *testing.T) {
+	t.Parallel()
+	const most = 16
+	s, reading := &Sidecar{log: slog.New(slog.DiscardHandler)}, make(chan struct{}, most+1)
+	l, err := s.listen("admin", config.Address{Network: "tcp", Addr: "127.0.0.1:0"}, most, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = r.Body.Read(make([]byte, 1))
+		reading <- struct{}{}
+		if _, err := io.ReadAll(r.Body); err == nil {
+			w.WriteHeader(http.StatusNoContent)
+		}
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = l.serve() }()
+	defer l.server.Close()
+	for range most {
+		conn, err := net.Dial("tcp", l.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nx")
+		<-reading
+	}
+	vote, err := http.Post("http://"+l.Addr().String(), "text/plain", strings.NewReader("approve"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer vote.Body.Close()
+	if vote.StatusCode != http.StatusNoContent {
+		t.Errorf("the vote got %d", vote.StatusCode)
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
+	"github.com/countersign-dev/countersign/sidecar/telemetry"
 )
 
 // A Sidecar is one running instance of a deployment.
@@ -22,6 +23,8 @@ type Sidecar struct {
 	// config is the one that it started with, and holds for what needs a restart.
 	config        *config.Config
 	log           *slog.Logger
+	version       string
+	telemetry     *telemetry.Reporter
 	key           ed25519.PrivateKey
 	ledgerOf      func(namespace string) ledger.Ledger
 	audit         *auditing
@@ -38,8 +41,8 @@ type Sidecar struct {
 
 // New loads the policy, opens the ledger and binds both listeners. The caller
 // must then call [Sidecar.Run], which releases them.
-func New(c *config.Config, log *slog.Logger) (*Sidecar, error) {
-	s := &Sidecar{config: c, log: log}
+func New(c *config.Config, version string, log *slog.Logger) (*Sidecar, error) {
+	s := &Sidecar{config: c, version: version, log: log, telemetry: telemetry.New()}
 	if err := s.assemble(); err != nil {
 		return nil, errors.Join(err, s.close())
 	}

@@ -84,7 +84,7 @@ func refusal(p *wire.Problem) *failure {
 	return f
 }
 
-// isBusy reports whether the sidecar had no room for a request. Under
+// isBusy reports whether the sidecar could not take a request for now. Under
 // [wire.Unavailable] it may instead have lost the answer to a write.
 func isBusy(p *wire.Problem) bool {
 	return p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable && p.Code != wire.Unavailable && p.Code != ""
@@ -99,11 +99,7 @@ func callersFault(err error) bool {
 // turnedDown reports whether the sidecar said that a request started nothing.
 func turnedDown(err error) bool {
 	p, ok := errors.AsType[*wire.Problem](err)
-	if ok && p.Code == wire.Unavailable {
-		// Only its words tell these from a lost write. Any others leave the doubt.
-		return strings.HasPrefix(p.Detail, "not sent: ") || strings.HasPrefix(p.Detail, "the audit log is full")
-	}
-	return ok && (p.Status < http.StatusInternalServerError || isBusy(p))
+	return ok && !p.State.Consumed() && (p.Status < http.StatusInternalServerError || isBusy(p))
 }
 
 // report prints a command's error, and returns the code to exit with.

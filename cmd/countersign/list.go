@@ -106,12 +106,20 @@ func (p *person) warnOfPolicy(ctx context.Context, u *ui) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	// The listing is good without it, so a failure here is not reported.
-	if readiness, err := p.Ready(ctx); err == nil && readiness.PolicyError != "" {
-		u.note("warning: the edited policy or config does not load, so the last good one is in force:")
-		for line := range strings.Lines(readiness.PolicyError) {
+	readiness, err := p.Ready(ctx)
+	if err != nil {
+		return
+	}
+	warn := func(what, fault string) {
+		if fault != "" {
+			u.note("warning: the edited %s does not load, so the last good one is in force:", what)
+		}
+		for line := range strings.Lines(fault) {
 			u.note("warning:   %s", strings.TrimSpace(line))
 		}
 	}
+	warn("policy", readiness.PolicyError)
+	warn("config", readiness.ConfigError)
 }
 
 func table(listing *wire.Listing, now time.Time) string {

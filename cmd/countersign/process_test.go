@@ -33,7 +33,10 @@ func TestMain(m *testing.M) {
 	}
 	binary = filepath.Join(dir, programName)
 	code := 1
-	if out, err := exec.Command("go", "build", "-ldflags", "-X main.version="+testVersion, "-o", binary, ".").CombinedOutput(); err != nil {
+	// As the binary ships, so that it shares the compiled packages of "make build".
+	compile := exec.Command("go", "build", "-trimpath", "-ldflags", "-X main.version="+testVersion, "-o", binary, ".")
+	compile.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := compile.CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "building the binary: %v\n%s", err, out)
 	} else {
 		code = m.Run()

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/countersign-dev/countersign/sidecar"
@@ -33,9 +32,12 @@ func (c *serveCmd) Run(ctx context.Context, u *ui) error {
 		return err
 	}
 	tuneGC()
+	if conf.Redis == nil {
+		addSyncThread()
+	}
 	level := new(slog.LevelVar)
 	level.Set(conf.Log.Level)
-	s, err := sidecar.New(conf, newLogger(level, conf.Log.JSON || u.json))
+	s, err := sidecar.New(conf, thisBuild().Version, newLogger(level, conf.Log.JSON || u.json))
 	if err != nil {
 		return err
 	}
@@ -45,13 +47,6 @@ func (c *serveCmd) Run(ctx context.Context, u *ui) error {
 
 func noConfigHint() string {
 	return "name one with --config, or write one with: " + commandLine("init")
-}
-
-// tuneGC trades memory for fewer collections, unless the operator has chosen.
-func tuneGC() {
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(200)
-	}
 }
 
 func newLogger(level slog.Leveler, asJSON bool) *slog.Logger {

@@ -21,7 +21,7 @@ type build struct {
 	Platform string `json:"platform"`
 }
 
-func (versionCmd) Run(u *ui) error {
+func thisBuild() build {
 	b := build{Version: version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		b.Version = cmp.Or(b.Version, info.Main.Version)
@@ -32,6 +32,11 @@ func (versionCmd) Run(u *ui) error {
 		}
 	}
 	b.Version = cmp.Or(b.Version, "(devel)")
+	return b
+}
+
+func (versionCmd) Run(u *ui) error {
+	b := thisBuild()
 	return u.print(b, fmt.Sprintf("%s %s %s %s\n", programName, b.Version, b.Go, b.Platform))
 }
 

@@ -56,7 +56,7 @@ func onStage(play func(*stage) error) (err error) {
 	if err != nil {
 		return err
 	}
-	car, err := sidecar.New(conf, slog.New(slog.DiscardHandler))
+	car, err := sidecar.New(conf, "demo", slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

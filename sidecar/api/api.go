@@ -38,8 +38,8 @@ type API struct {
 	Notary *audit.Notary
 	Limits config.Limits
 	Times  config.Times
-	// PolicyError returns why the policy on disk is not in force, or nil.
-	PolicyError func() error
+	// These return why the policy or the config on disk is not in force, or nil.
+	PolicyError, ConfigError func() error
 }
 
 // A call handles one request of an authenticated person.
@@ -158,12 +158,16 @@ func (a *API) ready(w http.ResponseWriter, r *http.Request) {
 	if err := a.Gate.Ready(r.Context()); err != nil {
 		status, readiness.Ready, readiness.Reason = http.StatusServiceUnavailable, false, err.Error()
 	}
-	if err := a.PolicyError(); err != nil {
-		// The error quotes the policy, which agents should not read.
-		readiness.PolicyError = "the policy or config on disk does not load, so the last good one is in force; the log says why"
-		if _, person := a.People.Holder(door.Bearer(r)); person {
-			readiness.PolicyError = strings.ToValidUTF8(err.Error(), "\uFFFD")
+	explain := func(what string, err error) string {
+		if err == nil {
+			return ""
 		}
+		// The error quotes the file, which agents should not read.
+		if _, person := a.People.Holder(door.Bearer(r)); person {
+			return strings.ToValidUTF8(err.Error(), "\uFFFD")
+		}
+		return "the " + what + " on disk does not load, so the last good one is in force; the log says why"
 	}
+	readiness.PolicyError, readiness.ConfigError = explain("policy", a.PolicyError()), explain("config", a.ConfigError())
 	a.finish(w, door.WriteJSON(w, status, &readiness))
 }

@@ -190,7 +190,7 @@ paths:
                 additionalProperties: false
                 required: [lines, from, after, more, unsealed]
                 properties:
-                  lines: {type: string, description: "JSON Lines that end with a checkpoint, or nothing."}
+                  lines: {type: string, description: "JSON Lines, or nothing. They end with a checkpoint unless there is more."}
                   from: {type: string}
                   after: {type: string}
                   more: {type: boolean, description: More is sealed already.}
@@ -379,6 +379,7 @@ components:
               reason: {type: string}
               policy_id: {type: string}
               policy_error: {type: string, description: Set while the policy on disk does not load. A person's token gets the details.}
+              config_error: {type: string, description: The same for the config.}
   schemas:
     Pause:
       type: object
@@ -636,6 +637,7 @@ components:
             - overloaded
             - disk_full
             - paused
+            - not_started
             - unavailable
             - internal
         detail: {type: string}

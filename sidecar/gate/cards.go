@@ -155,6 +155,7 @@ func (g *Gate) redraw(ctx context.Context, h *held, done *ledger.Batch) error {
 
 // logDeliveryFailure keeps a backlog of cards from repeating one warning.
 func (g *Gate) logDeliveryFailure(id string, err error) {
+	g.telemetry.CardFailed(g.deployment)
 	g.log.Log(context.Background(), g.deliveryWarned.level(g.now(), slog.LevelWarn), "delivering a card", "id", id, "error", err)
 }
 

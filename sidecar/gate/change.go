@@ -2,10 +2,7 @@ package gate
 
 import (
 	"context"
-	"log/slog"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/sidecar/config"
@@ -65,7 +62,7 @@ func (c *change) commit(ctx context.Context) (*held, error) {
 	}
 	c.batch.Put(recordKey(c.id()), stored, c.life())
 	for _, entry := range c.TakeAudit() {
-		line, err := json.Marshal(&entry)
+		line, err := entry.Encode()
 		if err != nil {
 			return nil, err
 		}
@@ -81,6 +78,7 @@ func (c *change) commit(ctx context.Context) (*held, error) {
 		return nil, err
 	}
 	c.version = c.batch.Version()
+	c.measure(ctx)
 	c.report(ctx)
 	return c.held, nil
 }
@@ -101,7 +99,7 @@ func (c *change) reindex() {
 		}
 		c.batch.Insert(stateIndex(c.Asked(), c.State), id)
 	}
-	if old, next := dueMember(c.before.Due(), id), dueMember(c.Due(), id); old != next {
+	if old, next := c.before.dueEntry(), c.dueEntry(); old != next {
 		if old != "" {
 			c.batch.Remove(dueIndex, old)
 		}
@@ -154,33 +152,4 @@ func (c *change) notify() {
 	if c.State == record.Approved && c.before.State == record.Pending && !c.ours {
 		c.batch.Announce(dueIndex)
 	}
-}
-
-func (c *change) report(ctx context.Context) {
-	if o := c.Observation; o != c.before.Observation && (o.Effect == record.Contradicted || o.Effect == record.EffectUnknown) {
-		c.gate.log.Warn("effect "+string(o.Effect), "id", c.id(), "agent", c.Proposal.Actor, "why", o.Detail)
-	}
-	level := slog.LevelInfo
-	switch {
-	case c.State == c.before.State && c.Proposal.Digest == c.before.Proposal.Digest:
-		return
-	case c.State == record.Unknown || c.State == record.Failed || c.State == record.Undeliverable:
-		level = slog.LevelWarn
-	case !c.Asked() && c.State != record.Denied:
-		level = slog.LevelDebug
-	}
-	if !c.gate.log.Enabled(ctx, level) {
-		return
-	}
-	attrs := []slog.Attr{slog.String("id", c.id()), slog.String("agent", c.Proposal.Actor), slog.String("digest", c.Proposal.Digest.Short())}
-	if c.action != nil {
-		attrs = append(attrs, slog.String("target", c.action.Target.Name))
-	}
-	if c.Cause.Reason != "" {
-		attrs = append(attrs, slog.String("why", c.Cause.Reason))
-	}
-	if c.State == record.Pending && c.Proposal.Reissued != "" {
-		attrs = append(attrs, slog.String("reissued", c.Proposal.Reissued))
-	}
-	c.gate.log.LogAttrs(ctx, level, "action "+string(c.State), attrs...)
 }

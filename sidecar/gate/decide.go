@@ -40,11 +40,15 @@ func (g *Gate) judge(ctx context.Context, actor, task string, request *executors
 	// A stored request may have headers that the sidecar added after its first decision.
 	proposed := request.AsProposed()
 	decide := func(view jsontext.Value) policy.Decision {
+		began := time.Now()
 		// A caller that leaves must not turn into a denial on the record.
 		decision := p.Decide(context.WithoutCancel(ctx), policyInput(a, view))
+		verdict := string(decision.Verdict)
 		if decision.Err != nil {
+			verdict = "error"
 			g.log.Error("policy could not be evaluated, so the action is denied", "agent", actor, "target", a.Target.Name, "error", decision.Err)
 		}
+		g.telemetry.Decided(ctx, began, p.ID(), verdict)
 		return decision
 	}
 	d := &draft{action: a, decision: decide(proposed.View()), request: request}

@@ -18,6 +18,7 @@ import (
 	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/ledger"
+	"github.com/countersign-dev/countersign/sidecar/telemetry"
 )
 
 // Options are a gate's parts.
@@ -35,6 +36,8 @@ type Options struct {
 	Times     config.Times
 	Now       func() time.Time
 	Log       *slog.Logger
+	// Telemetry may be nil.
+	Telemetry *telemetry.Reporter
 
 	// Shared is set if other processes use the ledger too.
 	Shared bool
@@ -74,6 +77,7 @@ type Gate struct {
 	times              config.Times
 	clock              func() time.Time
 	log                *slog.Logger
+	telemetry          *telemetry.Reporter
 	shared             bool
 	backlog            int64
 	credentials        map[string]string
@@ -98,7 +102,7 @@ func New(o Options) *Gate {
 	g := &Gate{
 		deployment: o.Deployment, issuer: o.Issuer, ledger: o.Ledger, keys: o.Keys, directory: o.Directory, messenger: o.Messenger,
 		limits: o.Limits, times: o.Times, clock: o.Now, log: o.Log, shared: o.Shared, backlog: o.Backlog, credentials: o.Credentials,
-		reviewDue: make(chan struct{}, 1),
+		telemetry: o.Telemetry, reviewDue: make(chan struct{}, 1),
 	}
 	if r := o.Runner; r != nil {
 		g.boundary, g.owners, g.config, g.replica, g.localTargets = r.Boundary, r.Owners, r.Config, r.Replica, r.LocalTargets

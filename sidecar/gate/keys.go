@@ -49,7 +49,7 @@ func stateIndex(asked bool, state record.State) string {
 }
 
 const (
-	// dueIndex lists every action that is not over, by when it needs attention.
+	// dueIndex lists actions by when they need attention.
 	dueIndex = "due"
 	// cardsIndex lists the cards to draw, likewise.
 	cardsIndex = "cards"

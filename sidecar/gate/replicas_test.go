@@ -137,7 +137,7 @@ func TestAFullAuditLogStopsNewActionsButNotOpenOnes(t *testing.T) {
 	bounded := w.replica(func(o *Options) { o.Backlog = 1 })
 	action := bounded.propose(largeOnRequest(), "", record.Pending)
 	_, err := bounded.Propose(t.Context(), "bot", post("/small"), "", 0)
-	w.wantCode(err, wire.Unavailable)
+	w.wantCode(err, wire.NotStarted)
 	if bounded.Ready(t.Context()) == nil {
 		t.Error("it calls itself ready")
 	}

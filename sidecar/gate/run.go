@@ -36,10 +36,7 @@ func (g *Gate) runAllowed(ctx context.Context, h *held, d *draft, p *proposal, c
 	for i, rule := range rules {
 		approvers[i].Rule = rule
 	}
-	permit, err := g.keys.IssueLocal(envelope.NewClaims(g.issuer, h.action, h.Proposal.Digest, approvers, now, g.times.Run))
-	if err != nil {
-		return nil, err
-	}
+	permit := g.keys.IssueLocal(envelope.NewClaims(g.issuer, h.action, h.Proposal.Digest, approvers, now, g.times.Run))
 	ran, err := g.send(ctx, h, permit, d.request, p, create)
 	if ran != nil {
 		return ran, nil
@@ -62,6 +59,8 @@ func (g *Gate) runAllowed(ctx context.Context, h *held, d *draft, p *proposal, c
 // runApproved tries once to run an action that people approved. It returns the
 // record only if this try consumed the approval.
 func (g *Gate) runApproved(ctx context.Context, h *held, p *proposal) (*held, error) {
+	ctx, end := g.telemetry.Running(ctx, g.described(h))
+	defer end()
 	// Before connecting, so that a paused action fetches no credential.
 	inForce, err := g.readPauses(ctx)
 	if err == nil {
@@ -126,12 +125,13 @@ func (g *Gate) restore(ctx context.Context, h *held) (*executors.Request, error)
 // send takes an action through the boundary. If the approval was consumed it
 // returns the record, with the outcome if that could be stored. Otherwise it
 // returns why not, and nothing was sent. p is the caller's proposal, or nil.
-func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, request *executors.Request, p *proposal, also func(*change)) (*held, error) {
+func (g *Gate) send(ctx context.Context, h *held, permit envelope.Permit, request *executors.Request, p *proposal, also func(*change)) (*held, error) {
 	owner := record.Owner{Instance: g.instance, Attempt: g.attempts.Add(1)}
 	plans := g.plannerOf(h, request)
 	// If it needs the result it may well fail without one, and is asked again with it.
 	unanswered, _ := plans.plan(nil)
 	var running *held
+	var consumed time.Time
 	stopWatchingCaller := func() bool { return true }
 
 	presented := executors.Presentation{Envelope: permit, Action: h.action, PolicyID: g.PolicyID(), Request: request}
@@ -165,6 +165,7 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 		c.batch.Put(nonceKey(claims.Nonce), []byte(owner.String()), max(c.life(), claims.ExpiresAt().Sub(c.now.Time())))
 		also(c)
 		running, err = c.commit(ctx)
+		consumed = time.Now()
 		if errors.Is(err, ledger.ErrUnavailable) {
 			g.concludeLater(h.id(), nil, owner, notSent("the ledger did not confirm the claim"))
 		}
@@ -177,6 +178,7 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Envelope, requ
 		return nil, err
 	}
 	defer stopWatchingCaller()
+	g.telemetry.Sent(ctx, consumed, h.action.Target.Name, err == nil)
 
 	var outcome outcome
 	if err == nil && p != nil && p.relay != nil {

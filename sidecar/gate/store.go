@@ -86,6 +86,7 @@ func (g *Gate) commitTo(ctx context.Context, l ledger.Ledger, b *ledger.Batch) e
 		}
 		err = l.Commit(ctx, b)
 	}
+	g.telemetry.Committed(ctx, started, !errors.Is(err, ledger.ErrUnavailable))
 	return err
 }
 

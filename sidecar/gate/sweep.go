@@ -133,8 +133,11 @@ func (g *Gate) sweep(ctx context.Context) {
 	if !g.runs() {
 		every = time.Second
 	}
-	for pauseUnless(ctx, every, approved) {
+	for overdue := time.Now(); pauseUnless(ctx, every, approved); {
 		err := g.walk(ctx, dueIndex, dueMember(g.now()+1, ""), func(member string) error { return g.attend(ctx, member) })
+		if (err == nil || onlySkipped(err)) && time.Since(overdue) >= time.Second {
+			overdue, err = time.Now(), cmp.Or(g.settleOverdue(ctx), err)
+		}
 		if (err == nil || onlySkipped(err)) && g.runs() && g.clock().Sub(trimmed) >= trimEvery {
 			trimmed = g.clock()
 			err = cmp.Or(g.trim(ctx), err)
@@ -146,6 +149,29 @@ func (g *Gate) sweep(ctx context.Context) {
 			pause(ctx, time.Second)
 		}
 	}
+}
+
+// dueEntry is the action's member of the index of due times, or "". A running
+// automatic action has none, since it nearly always ends within moments.
+func (h *held) dueEntry() string {
+	if h.State == record.Running && !h.Asked() {
+		return ""
+	}
+	return dueMember(h.Due(), h.id())
+}
+
+// settleOverdue looks at the automatic actions that have run for so long that their time may be up.
+func (g *Gate) settleOverdue(ctx context.Context) error {
+	index := stateIndex(false, record.Running)
+	return g.walk(ctx, index, timePrefix(g.clock().Add(-sendWindow)), func(id string) error {
+		_, err := g.current(ctx, id)
+		if errors.Is(err, errNoRecord) {
+			batch := ledger.NewBatch()
+			batch.Remove(index, id)
+			return g.commit(ctx, batch)
+		}
+		return err
+	})
 }
 
 // A spell is a run of failed sweeps. It is logged when it begins, once a minute, and when it ends.
@@ -173,7 +199,7 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 	if errors.Is(err, ledger.ErrUnavailable) || overtaken(err) || ctx.Err() != nil {
 		return err
 	}
-	if err == nil && dueMember(h.Due(), h.id()) == member {
+	if err == nil && h.dueEntry() == member {
 		g.checkSoon(h)
 		// Every replica hears of an approval. If all tried at once, each would connect and fetch a credential.
 		if !g.shared || h.Proposal.Terms.Proposer == g.instance || g.now() >= h.TryAt.Add(headStart) {

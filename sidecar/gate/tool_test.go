@@ -85,7 +85,7 @@ func TestAServerThatIsDownTakesNoNewActionAndSpoilsNoOldOne(t *testing.T) {
 	<-left
 
 	_, err := w.Propose(t.Context(), "bot", deleteAll("three"), "", 0)
-	w.wantCode(err, wire.Unavailable)
+	w.wantCode(err, wire.NotStarted)
 	w.propose(deleteAll("two"), "key", record.Pending)
 	w.read(approved.ID, 0, record.Approved)
 	w.SetPolicy(w.load(rules + "\nsummary := \"new\"\n"))

@@ -73,10 +73,10 @@ func (g *Gate) Problem(err error) *wire.Problem {
 	case errors.Is(err, executors.ErrTooLarge):
 		return wire.Refuse(wire.TooLarge, "Send less in one action, or ask the operator to raise the limit.", "%v", err)
 	case errors.Is(err, executors.ErrNotSent):
-		return wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "not sent: %v", err)
+		return wire.Refuse(wire.NotStarted, "Send the same request again shortly.", "not sent: %v", err)
 	case errors.Is(err, ledger.ErrLogFull):
 		g.logRefusal("the audit log is full, so no new action is taken; set audit.archive on an instance, or raise audit.backlog")
-		return wire.Refuse(wire.Unavailable, "Tell the operator.", "the audit log is full until it is archived, and nothing starts without a record")
+		return wire.Refuse(wire.NotStarted, "Tell the operator.", "the audit log is full until it is archived, and nothing starts without a record")
 	case errors.Is(err, ledger.ErrUnavailable):
 		g.logRefusal("the ledger is unavailable", "error", err)
 		return wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "the ledger is unavailable, and nothing starts without it")

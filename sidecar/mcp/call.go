@@ -65,7 +65,7 @@ func (d *Door) propose(ctx context.Context, x *exchange, t *tool, arguments json
 	proposal := &wire.Proposal{TaskID: x.task, Target: t.target, Arguments: arguments, Run: record.OnApproval}
 	action, err := d.Gate.ProposeWithin(ctx, x.agent, proposal, d.wait, d.patience)
 	if err != nil {
-		return unaccepted(err, d.Gate.Problem(err))
+		return unaccepted(d.Gate.Problem(err))
 	}
 	x.carries(action)
 	return outcome(action, t.operation)

@@ -148,7 +148,8 @@ func fromWebPage(r *http.Request) bool {
 		}
 	}
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	return local != nil && local.IP.IsLoopback() && !isLoopback(&url.URL{Host: r.Host})
+	// A rebound name would not match the certificate.
+	return r.TLS == nil && local != nil && local.IP.IsLoopback() && !isLoopback(&url.URL{Host: r.Host})
 }
 
 func isLoopback(site *url.URL) bool {

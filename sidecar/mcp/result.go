@@ -11,7 +11,6 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/countersign-dev/countersign/envelope"
-	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -75,13 +74,13 @@ func refusal(verdict string, p *wire.Problem) *result {
 }
 
 // unaccepted answers a proposal that failed with err. An outage can come after the action was recorded.
-func unaccepted(err error, p *wire.Problem) *result {
+func unaccepted(p *wire.Problem) *result {
 	if p.State == record.Executed {
 		r := refusal(ran, p)
 		r.say(fmt.Sprintf("Call the tool %s with {\"id\":%q} to get the result.", wire.WaitTool, p.ID))
 		return r
 	}
-	if p.Code != wire.Unavailable && p.Code != wire.Internal || errors.Is(err, executors.ErrNotSent) {
+	if p.Code != wire.Unavailable && p.Code != wire.Internal {
 		return refusal(notAccepted, p)
 	}
 	r := refusal(noNews, p)

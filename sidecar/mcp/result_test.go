@@ -47,7 +47,7 @@ func TestAnInterruptedCallIsNotSaidToBeRefused(t *testing.T) {
 	for err, want := range map[error]string{
 		context.DeadlineExceeded: noNews, executors.ErrNotSent: notAccepted, executors.ErrInvalid: notAccepted,
 	} {
-		if text := string(unaccepted(err, new(gate.Gate).Problem(err)).Content[0]); !strings.Contains(text, `"`+want) {
+		if text := string(unaccepted(new(gate.Gate).Problem(err)).Content[0]); !strings.Contains(text, `"`+want) {
 			t.Errorf("%v: %s", err, text)
 		}
 	}

@@ -34,6 +34,7 @@ const (
 	Overloaded          Code = "overloaded"
 	DiskFull            Code = "disk_full"
 	Paused              Code = "paused"
+	NotStarted          Code = "not_started"
 	Unavailable         Code = "unavailable"
 	Internal            Code = "internal"
 )
@@ -59,7 +60,7 @@ func (c Code) Status() int {
 		return http.StatusLocked
 	case TooManyOpen, TooManyRequests:
 		return http.StatusTooManyRequests
-	case Unavailable, Overloaded, DiskFull:
+	case Unavailable, NotStarted, Overloaded, DiskFull:
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusInternalServerError
@@ -69,7 +70,7 @@ func (c Code) Status() int {
 // RetryAfter returns the seconds after which the same request may succeed, or 0 if it will not.
 func (c Code) RetryAfter() int {
 	switch c {
-	case Unavailable, TooManyRequests, Overloaded:
+	case Unavailable, NotStarted, TooManyRequests, Overloaded:
 		return 1
 	case Paused, TooManyOpen, DiskFull:
 		return 30

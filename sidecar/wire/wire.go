@@ -126,4 +126,6 @@ type Readiness struct {
 	PolicyID string `json:"policy_id"`
 	// PolicyError says why the policy on disk is not the one in force.
 	PolicyError string `json:"policy_error,omitempty"`
+	// ConfigError says the same of the config.
+	ConfigError string `json:"config_error,omitempty"`
 }

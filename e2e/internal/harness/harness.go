@@ -1,6 +1,6 @@
 // Package harness runs the built binary against a target that records what it receives.
 //   - Every answer of the API must be one that openapi.yaml describes.
-//   - No credential may appear in an answer, the log or the data folder.
+//   - No credential may appear in an answer, the metrics, the log or the data folder.
 //   - A count of calls must still hold once the sidecar has stopped.
 //   - A data race in the sidecar, or an unclean exit, fails the test.
 package harness

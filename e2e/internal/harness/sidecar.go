@@ -34,6 +34,8 @@ type Sidecar struct {
 	Target *Target
 	// Secrets are the texts that must never leak.
 	Secrets []string
+	// Env is added to the environment of each process.
+	Env []string
 	// At is where the process listens.
 	At rig.Addresses
 
@@ -165,7 +167,7 @@ func (s *Sidecar) FailToStart() string {
 
 func (s *Sidecar) launch() *rig.Process {
 	s.t.Helper()
-	process, err := rig.Serve(binary, s.dir, strings.TrimPrefix(CanaryEnv, "env:")+"="+Canary, "GORACE=atexit_sleep_ms=0")
+	process, err := rig.Serve(binary, s.dir, append(s.Env, strings.TrimPrefix(CanaryEnv, "env:")+"="+Canary, "GORACE=atexit_sleep_ms=0")...)
 	check(s.t, err)
 	s.started = append(s.started, process)
 	return process
@@ -214,6 +216,7 @@ func (s *Sidecar) AwaitLog(part string) string {
 
 func (s *Sidecar) finish() {
 	if s.running {
+		_, _ = s.scrape(nil) // for the search below; a listener with TLS gives nothing
 		s.Stop()
 	}
 	var log strings.Builder

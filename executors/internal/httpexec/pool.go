@@ -10,7 +10,9 @@ const (
 	// longestIdle is short of the 5 seconds after which many servers close a
 	// connection: a close that crosses our write looks like an unknown outcome.
 	longestIdle = 3 * time.Second
-	mostIdle    = 256
+	// A connection that was just used is checked only once, right before the write.
+	justUsed = 10 * time.Millisecond
+	mostIdle = 256
 )
 
 // A pool keeps idle connections to one target, the newest last.
@@ -22,11 +24,14 @@ type pool struct {
 	closed  bool
 }
 
-// get returns a connection that is still open, or nil.
+// get returns a connection that seems open, or nil.
 func (p *pool) get() *conn {
 	for {
 		c := p.pop()
-		if c == nil || time.Since(c.idleSince) < longestIdle && c.quiet() {
+		if c == nil {
+			return nil
+		}
+		if idle := time.Since(c.idleSince); idle < justUsed || idle < longestIdle && c.quiet() {
 			return c
 		}
 		c.close()

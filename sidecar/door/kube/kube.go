@@ -139,15 +139,15 @@ func (r *Reviewer) review(token string, hash [sha256.Size]byte, c *claims) (verd
 	}
 	asked := r.now()
 	if !ration.AllowN(asked, 1) {
-		return verdict{}, wire.Refuse(wire.Unavailable, "Send the same request again shortly.", "not sent: too many new tokens are being checked with Kubernetes")
+		return verdict{}, wire.Refuse(wire.NotStarted, "Send the same request again shortly.", "too many new tokens are being checked with Kubernetes, so this request started nothing")
 	}
 	account, err := r.server.review(context.Background(), token)
 	if err != nil {
 		r.logged.Do(func() {
 			r.log.Error("service account tokens cannot be reviewed, so their agents are refused", "error", err)
 		})
-		return verdict{}, wire.Refuse(wire.Unavailable, "Send the same request again shortly; if this lasts, tell the operator, who will find the cause in the sidecar's log.",
-			"not sent: the token could not be checked with Kubernetes")
+		return verdict{}, wire.Refuse(wire.NotStarted, "Send the same request again shortly; if this lasts, tell the operator, who will find the cause in the sidecar's log.",
+			"the token could not be checked with Kubernetes, so this request started nothing")
 	}
 	v := verdict{until: asked.Add(min(Fresh, c.Expiry.Time().Sub(asked)))}
 	if account == c.account {

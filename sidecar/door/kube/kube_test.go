@@ -123,7 +123,7 @@ func (c *cluster) reviewed(want int64) {
 	}
 }
 
-const refused, unavailable = string(wire.Unauthenticated), string(wire.Unavailable)
+const refused, unavailable = string(wire.Unauthenticated), string(wire.NotStarted)
 
 func TestOneReviewServesEveryCallerBrieflyAndNeverPastExpiry(t *testing.T) {
 	c := newCluster(t)
