@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -51,7 +52,7 @@ func (h *hinter) add(*ast.Compiler) *ast.Error {
 	}
 	for _, rule := range hinted {
 		h.original[rule] = rule.Body
-		rule.Body = append(rule.Body[:len(rule.Body):len(rule.Body)], h.implied[rule]...)
+		rule.Body = slices.Concat(rule.Body, h.implied[rule])
 	}
 	return nil
 }

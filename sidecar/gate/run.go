@@ -80,7 +80,7 @@ func (g *Gate) runApproved(ctx context.Context, h *held, p *proposal) (*held, er
 	_, refused := errors.AsType[*executors.RefusedError](err)
 	switch {
 	case callerLeft, overtaken(err):
-		return nil, nil //nolint:nilerr // nothing was spent, and the next try starts afresh
+		return nil, nil // nothing was spent, and the next try starts afresh
 	case errors.Is(err, envelope.Expired):
 		err = c.lapse()
 	case refused, errors.Is(err, errAltered), errors.Is(err, errMoved):
