@@ -128,5 +128,5 @@ func TestListWarnsOfABrokenPolicy(t *testing.T) {
 	s := sampleSite(t).serve()
 	s.write("policy/broken.rego", "package countersign\n\nallow contains if {")
 	s.sidecar.await(s.sidecar.stderr, "does not load")
-	contains(t, s.run(exitOK, "list").stderr, "warning: the edited policy or config does not load", "broken.rego")
+	contains(t, s.run(exitOK, "list").stderr, "warning: the edited policy does not load", "broken.rego")
 }
