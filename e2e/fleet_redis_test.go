@@ -243,7 +243,7 @@ func TestAnAutomaticActionIsTwoRoundTrips(t *testing.T) {
 			seals++
 		case has(`"1" "countersign:{support}:meta"`):
 			incarnations++
-		case !has(`"hello"`, `"ping"`, "i:due", "k:due", "i:generations", "k:deployment/", "k:audit/", "}:log", "k:pauses"):
+		case !has(`"hello"`, `"ping"`, "i:due", "i:auto/running", "k:due", "i:generations", "k:deployment/", "k:audit/", "}:log", "k:pauses"):
 			t.Errorf("neither an action's write nor routine: %.200s", command)
 		}
 	}

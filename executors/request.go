@@ -14,7 +14,7 @@ import (
 )
 
 // A Request is everything that will be sent to a target, less the credential.
-// It never changes.
+// It never changes: its methods return copies.
 type Request struct {
 	target   *target
 	prepared protocol.Request
@@ -71,8 +71,7 @@ func (r *Request) lend(a *envelope.Action) {
 }
 
 // Payload returns the exact bytes that the arguments bind by length and hash.
-// They are the ones that will be sent, and must not be changed.
-func (r *Request) Payload() []byte { return slices.Clip(r.prepared.Payload()) }
+func (r *Request) Payload() []byte { return bytes.Clone(r.prepared.Payload()) }
 
 // View returns input.arguments for policy.
 func (r *Request) View() jsontext.Value { return r.prepared.View() }

@@ -19,12 +19,12 @@ const fewestHinted = 8
 type hinter struct {
 	compiler        *ast.Compiler
 	original        map[*ast.Rule]ast.Body
-	implied         map[*ast.Rule]ast.Body
+	implied         map[*ast.Rule]implied
 	knowsPathParams func() bool
 }
 
 func withHints(compiler *ast.Compiler) *ast.Compiler {
-	h := &hinter{compiler: compiler, original: map[*ast.Rule]ast.Body{}, implied: map[*ast.Rule]ast.Body{}}
+	h := &hinter{compiler: compiler, original: map[*ast.Rule]ast.Body{}, implied: map[*ast.Rule]implied{}}
 	h.knowsPathParams = sync.OnceValue(func() bool { return hasShippedPathParams(compiler) })
 	return compiler.
 		WithStageAfterID(ast.StageCheckDeprecatedBuiltins, ast.CompilerStageDefinition{Name: "AddHints", MetricName: "add_hints", Stage: h.add}).
@@ -45,14 +45,14 @@ func (h *hinter) add(*ast.Compiler) *ast.Error {
 	var hinted []*ast.Rule
 	for _, rules := range definitions {
 		for _, rule := range rules {
-			if len(rules) >= fewestHinted && len(h.conditions(rule)) > 0 {
+			if len(rules) >= fewestHinted && len(h.impliedBy(rule).conditions) > 0 {
 				hinted = append(hinted, rule)
 			}
 		}
 	}
 	for _, rule := range hinted {
 		h.original[rule] = rule.Body
-		rule.Body = slices.Concat(rule.Body, h.implied[rule])
+		rule.Body = slices.Concat(rule.Body, h.implied[rule].conditions)
 	}
 	return nil
 }
@@ -64,12 +64,20 @@ func (h *hinter) remove(*ast.Compiler) *ast.Error {
 	return nil
 }
 
-// conditions returns equalities between a place in the input and a string, which all hold if the rule's body does.
-func (h *hinter) conditions(rule *ast.Rule) ast.Body {
-	found, done := h.implied[rule]
-	if done {
-		return found
+// implied is what can be known of a body without evaluating it.
+type implied struct {
+	// conditions are equalities between a place in the input and a string. If one
+	// is false, so is the body, and it has raised no error on the way.
+	conditions ast.Body
+	// mayFail is set if the body has an expression that could raise one.
+	mayFail bool
+}
+
+func (h *hinter) impliedBy(rule *ast.Rule) implied {
+	if known, done := h.implied[rule]; done {
+		return known
 	}
+	var found ast.Body
 	places := places{}
 	var equate func(a, b *ast.Term)
 	equate = func(a, b *ast.Term) {
@@ -90,39 +98,54 @@ func (h *hinter) conditions(rule *ast.Rule) ast.Body {
 			}
 		}
 	}
+	mayFail := false
 	for _, expr := range rule.Body {
 		switch term, isTerm := expr.Terms.(*ast.Term); {
 		case expr.Negated:
+			mayFail = true
 		case isTerm:
-			found = withConditions(found, h.ofHelper(term)...)
+			helper := h.ofHelper(term)
+			found, mayFail = withConditions(found, helper.conditions...), helper.mayFail
+		case !expr.IsCall() || slices.ContainsFunc(expr.Operands(), evaluatesRules):
+			mayFail = true
 		case expr.IsEquality():
 			equate(expr.Operand(0), expr.Operand(1))
 			equate(expr.Operand(1), expr.Operand(0))
-		case expr.IsCall() && expr.Operator().Equal(pathParams) && h.knowsPathParams():
+		case expr.Operator().Equal(pathParams) && h.knowsPathParams():
 			if place, isInput := places.of(expr.Operand(0)); isInput {
 				found = withConditions(found, segmentConditions(place, expr.Operand(1))...)
 			}
+		default:
+			mayFail = !slices.Contains(neverFail, expr.Operator().String())
+		}
+		if mayFail {
+			break
 		}
 	}
-	h.implied[rule] = found
-	return found
+	h.implied[rule] = implied{found, mayFail}
+	return h.implied[rule]
 }
 
-// ofHelper returns the conditions of a rule that has a value only if its one body holds.
-func (h *hinter) ofHelper(term *ast.Term) ast.Body {
+var neverFail = []string{ast.Equal.Name, ast.NotEqual.Name, ast.Member.Name}
+
+func evaluatesRules(operand *ast.Term) (found bool) {
+	ast.WalkRefs(operand, func(ref ast.Ref) bool {
+		found = found || ref.HasPrefix(ast.DefaultRootRef)
+		return found
+	})
+	return found || ast.ContainsClosures(operand)
+}
+
+// ofHelper knows only a rule that is true if its one body holds, and otherwise has no value.
+func (h *hinter) ofHelper(term *ast.Term) implied {
 	ref, isRef := term.Value.(ast.Ref)
 	if !isRef || !ref.HasPrefix(ast.DefaultRootRef) || !ref.IsGround() {
-		return nil
+		return implied{mayFail: evaluatesRules(term)}
 	}
-	rules := rulesAt(h.compiler, ref)
-	if len(rules) != 1 {
-		return nil
+	if rules := rulesAt(h.compiler, ref); len(rules) == 1 && rules[0].Else == nil && rules[0].Ref().Equal(ref) && ast.InternedTerm(true).Equal(rules[0].Head.Value) {
+		return h.impliedBy(rules[0])
 	}
-	helper := rules[0]
-	if helper.Else != nil || helper.Head.RuleKind() != ast.SingleValue || !helper.Ref().Equal(ref) {
-		return nil
-	}
-	return h.conditions(helper)
+	return implied{mayFail: true}
 }
 
 // places has the variables that stand for a place in the input.

@@ -103,3 +103,20 @@ func TestPathTemplatesAreIndexedOnlyWhileTheLibraryIsAsShipped(t *testing.T) {
 		}
 	}
 }
+
+func TestAHintHidesNoError(t *testing.T) {
+	t.Parallel()
+	for _, body := range []string{`to_number(input.arguments.method) > 1; other`, `failing; other`, `x := failing; x; other`, `not failing; other`} {
+		rules := `other if input.arguments.path == "/other"
+			failing if to_number(input.arguments.method) > 1
+			allow contains "all"
+			allow contains "unreached" if { input.arguments.path == "/other"; failing }
+			deny contains "it" if { ` + body + " }\n"
+		for i := range fewestHinted {
+			rules += fmt.Sprintf("deny contains \"%d\" if other\n", i)
+		}
+		if got := loadRules(t, rules).Decide(t.Context(), draft(refundView(smallBody))); got.Verdict != Deny || got.Err == nil {
+			t.Errorf("with %s the decision is %+v", body, got)
+		}
+	}
+}

@@ -43,22 +43,25 @@ type doorParts struct {
 type doors struct {
 	agents, admin http.Handler
 	console       *console.Console
-	// load is shared with the doors before and after these. Its Counts are for metrics.
-	load *load.Limiter
+	known         *door.Agents
+	// These are shared with the doors before and after.
+	load     *load.Limiter
+	inFlight *mcp.Cancellations
 	// endStreams ends the calls that would hold up a shutdown.
 	endStreams func()
 }
 
 func (p doorParts) open() (*doors, error) {
 	c := p.config
-	agents, err := door.NewAgents(c, p.log)
+	previous := p.previous
+	if previous == nil {
+		previous = &doors{load: load.New(), inFlight: new(mcp.Cancellations)}
+	}
+	agents, err := door.NewAgents(c, previous.known, p.log)
 	if err != nil {
 		return nil, err
 	}
-	d := &doors{load: load.New(), endStreams: func() {}}
-	if p.previous != nil {
-		d.load = p.previous.load
-	}
+	d := &doors{known: agents, load: previous.load, inFlight: previous.inFlight, endStreams: func() {}}
 	calls := &api.API{
 		Gate: p.gate, Desk: p.desk, Agents: agents, People: door.Tokens{}, Load: d.load,
 		JWKS: p.keys.JWKS(), Notary: p.notary, Limits: c.Limits, Times: c.Times, PolicyError: p.policyError, ConfigError: p.configError,
@@ -66,16 +69,19 @@ func (p doorParts) open() (*doors, error) {
 	if err := p.openForAgents(d, calls); err != nil {
 		return nil, err
 	}
-	if err := p.openForPeople(d, calls); err != nil {
-		return nil, err
-	}
+	return d, p.openForPeople(d, calls)
+}
+
+// replace is called only once the config is in force, so that one that fails changes nothing. previous is nil at start.
+func (d *doors) replace(previous *doors, c *config.Config, log *slog.Logger) {
 	data := c.Data
 	if c.Redis != nil {
 		data = ""
 	}
-	// Last, so that doors that fail to open change no limit.
-	d.load.Configure(c.Limits, data, p.log)
-	return d, nil
+	d.load.Configure(c.Limits, data, log)
+	if previous != nil {
+		d.known.Replace(previous.known)
+	}
 }
 
 func (p doorParts) openForAgents(d *doors, calls *api.API) error {
@@ -84,7 +90,7 @@ func (p doorParts) openForAgents(d *doors, calls *api.API) error {
 	var offers []executors.Offer
 	if p.boundary != nil {
 		offers = p.boundary.Offers()
-		tools := mcp.New(mcp.Options{Gate: p.gate, Targets: p.boundary, Agents: calls.Agents, Load: d.load, Limits: c.Limits, Times: c.Times, Log: p.log})
+		tools := mcp.New(mcp.Options{Gate: p.gate, Targets: p.boundary, Agents: calls.Agents, Load: d.load, Limits: c.Limits, Times: c.Times, Log: p.log, InFlight: d.inFlight})
 		tools.Route(mux)
 		d.endStreams = tools.EndStreams
 	}

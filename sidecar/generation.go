@@ -112,6 +112,7 @@ func (s *Sidecar) start(ctx context.Context, g, previous *generation) error {
 	if g.config.Redis != nil {
 		s.joinFleet(ctx, g, previous.desk)
 	}
+	g.doors.replace(previous.doors, g.config, s.log)
 	s.current.Store(g)
 	s.startSlack(ctx, g.slack, previous.slack)
 	return nil

@@ -83,7 +83,7 @@ func (s *Sidecar) reload(ctx context.Context, asked bool) {
 		s.audit.journal.ConfigError(ctx, err)
 		r.fault.Store(&err)
 		r.failed.Add(1)
-		log.Error("the config on disk is not in force; the last good one stays", "error", err)
+		log.Error("the config on disk is not in force; the last good one stays, with all its tokens", "error", err)
 	case len(changes) > 0:
 		r.fault.Store(nil)
 		r.good.Add(1)

@@ -3,6 +3,7 @@ package sidecar
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -34,12 +35,12 @@ func connectionLimits() (agents, admin int) {
 }
 
 // A room bounds one listener's connections. A connection is busy while a
-// handler has its request and is not waiting for a stranger's body, and otherwise quiet.
+// handler has its request and is not waiting for its body, and otherwise quiet.
 //   - A busy connection is never closed, and no request is served on one that was.
 //   - Some places are never busy, so a newcomer gets one as soon as a quiet connection has had its grace.
 type room struct {
 	most, mostBusy int
-	// open is set where bodies are read before their senders are known.
+	// open is set where strangers get whole pages in answer to any method.
 	open   bool
 	log    *slog.Logger
 	opened time.Time
@@ -98,8 +99,8 @@ func (r *room) wrap(next http.Handler) http.Handler {
 		defer func() { r.busy.Add(-1); g.state.Store(r.clock()) }()
 		// A full sidecar is alive, and must not be restarted for it.
 		if int(busy) <= r.mostBusy || request.RequestURI == "/healthz" {
-			if r.open && request.ContentLength != 0 {
-				request.Body = &quietBody{request.Body, r, g, r.clock()}
+			if request.ContentLength != 0 {
+				request.Body = r.quiet(w, request, g)
 			}
 			next.ServeHTTP(w, request)
 			return
@@ -116,15 +117,36 @@ type quietBody struct {
 	room  *room
 	guest *guest
 	since int64
+	// closing is the answer's header, while that is set to close the connection.
+	closing http.Header
+	shed    bool
+}
+
+func (r *room) quiet(w http.ResponseWriter, request *http.Request, g *guest) *quietBody {
+	b := &quietBody{ReadCloser: request.Body, room: r, guest: g, since: r.clock()}
+	// Otherwise the server waits for an unread body by itself, in the middle of a long answer.
+	if r.open || request.Method == http.MethodGet || request.Method == http.MethodHead {
+		b.closing = w.Header()
+		b.closing.Set("Connection", "close")
+	}
+	return b
 }
 
 func (b *quietBody) Read(p []byte) (int, error) {
+	if b.shed {
+		return 0, net.ErrClosed
+	}
 	b.room.busy.Add(-1)
 	b.guest.state.Store(b.since)
 	n, err := b.ReadCloser.Read(p)
 	b.room.busy.Add(1)
 	if b.guest.state.Swap(guestBusy) == guestShed {
-		panic(http.ErrAbortHandler)
+		b.shed = true
+		return 0, net.ErrClosed
+	}
+	if errors.Is(err, io.EOF) {
+		b.closing.Del("Connection")
+		b.closing = nil
 	}
 	return n, err
 }

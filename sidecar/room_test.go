@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/countersign-dev/countersign/sidecar/config"
 )
@@ -105,5 +106,30 @@ func TestBodiesThatNeverEndKeepNoVoteOut(t *testing.T) {
 	defer vote.Body.Close()
 	if vote.StatusCode != http.StatusNoContent {
 		t.Errorf("the vote got %d", vote.StatusCode)
+	}
+}
+
+func TestALongAnswerDoesNotWaitForAnUnreadBody(t *testing.T) {
+	t.Parallel()
+	s, answered := &Sidecar{log: slog.New(slog.DiscardHandler)}, make(chan struct{})
+	l, err := s.listen("listen", config.Address{Network: "tcp", Addr: "127.0.0.1:0"}, 16, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write(make([]byte, 8<<10))
+		close(answered)
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = l.serve() }()
+	defer l.server.Close()
+	conn, err := net.Dial("tcp", l.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_, _ = io.WriteString(conn, "GET / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\n")
+	select {
+	case <-answered:
+	case <-time.After(l.server.ReadTimeout / 2):
+		t.Error("the handler still holds its place")
 	}
 }

@@ -109,7 +109,7 @@ func (a *API) visit(ctx context.Context, w http.ResponseWriter, r *http.Request,
 	if err := a.Load.Enter(ctx, v, agent, ""); err != nil {
 		return err
 	}
-	return handle(v, w, r, agent)
+	return door.Why(ctx, handle(v, w, r, agent))
 }
 
 func (a *API) forPerson(handle call) http.HandlerFunc {

@@ -2,8 +2,10 @@ package door
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
 	"time"
 
@@ -76,21 +78,31 @@ func unreadable(err error) error {
 	if err == nil {
 		return nil
 	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return wire.Refuse(wire.InvalidRequest, "Send the request again, without pausing in its body.", "the body did not arrive in time")
+	}
 	return wire.Refuse(wire.InvalidRequest, "Send the request again.", "the body could not be read: %v", err)
 }
 
-// uploadGrace is how long a refused client may go on sending.
-const uploadGrace = 5 * time.Second
+// refusedGrace is how long a refused client may go on sending.
+const refusedGrace = 5 * time.Second
 
 // Hurry bounds the time that a refused client has for the rest of its body. It reports whether there is one.
 func Hurry(w http.ResponseWriter, r *http.Request) bool {
-	return r.ContentLength != 0 && http.NewResponseController(w).SetReadDeadline(time.Now().Add(uploadGrace)) == nil
+	return r.ContentLength != 0 && http.NewResponseController(w).SetReadDeadline(time.Now().Add(refusedGrace)) == nil
 }
 
 // RefuseUnread calls answer, and then discards the body, for the many clients
 // that read no answer until they have sent everything.
 func RefuseUnread(w http.ResponseWriter, r *http.Request, answer func()) {
 	sending := Hurry(w, r)
+	// The server would wait for this much by itself, where the listener cannot shed the connection.
+	const drained = 256 << 10
+	if sending && r.ContentLength < drained && r.Header["Expect"] == nil {
+		if _, err := io.CopyN(io.Discard, r.Body, drained); !errors.Is(err, io.EOF) {
+			w.Header().Set("Connection", "close")
+		}
+	}
 	if answer(); sending && http.NewResponseController(w).Flush() == nil {
 		_, _ = io.Copy(io.Discard, r.Body)
 	}

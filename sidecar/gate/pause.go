@@ -11,7 +11,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/internal/suggest"
@@ -173,8 +172,8 @@ func (d *Desk) Resume(ctx context.Context, person string, p wire.Pause) error {
 }
 
 func (d *Desk) setPause(ctx context.Context, person string, p wire.Pause, on bool) (changed bool, err error) {
-	if !d.own.directory.Operates(person) {
-		return false, wire.Refuse(wire.Forbidden, "Ask a member of the group "+approvers.Operators+".", "%s may not pause or resume", person)
+	if err := d.own.mayOperate(person, "pause or resume"); err != nil {
+		return false, err
 	}
 	if err := checkText("reason", p.Reason, longestNote); err != nil {
 		return false, err

@@ -29,7 +29,7 @@ func (g *Gate) addBeat(b *ledger.Batch, generation string) {
 	b.Insert(beatsIndex(generation), timePrefix(now.Truncate(beatEvery))+"/"+g.instance)
 }
 
-// heartbeat runs until the gate closes, since a draining replica still has attempts to finish.
+// heartbeat runs until the gate closes or has a successor, since a draining replica still has attempts to finish.
 func (g *Gate) heartbeat(ctx context.Context) {
 	for pause(ctx, beatEvery) {
 		if err := g.beat(ctx); err != nil {

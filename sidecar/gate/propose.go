@@ -105,7 +105,7 @@ func (g *Gate) pursue(ctx context.Context, p *proposal, wait time.Duration) (*he
 		defer g.leave(p)
 	}
 	for until := time.Now().Add(wait); ; {
-		h, repeat, err := g.admitRecognised(ctx, p)
+		h, repeat, err := g.admitPersistently(ctx, p)
 		if err != nil || repeat == "" && !h.Asked() {
 			return h, repeat, err
 		}
@@ -132,6 +132,9 @@ func (p *proposal) lighten(v *load.Visit) {
 
 func (g *Gate) admitPersistently(ctx context.Context, p *proposal) (h *held, repeat wire.Repeat, err error) {
 	h, err = persist(ctx, func() (h *held, err error) {
+		if err := g.stillAdmits(p); err != nil {
+			return nil, err
+		}
 		h, repeat, err = g.admit(ctx, p)
 		p.tried = true
 		return h, err

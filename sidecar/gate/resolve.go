@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 
-	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -16,8 +15,8 @@ func (g *Gate) Resolve(ctx context.Context, person, id string, verdict *wire.Res
 	if err := checkText("comment", verdict.Comment, longestNote); err != nil {
 		return nil, err
 	}
-	if !g.directory.Operates(person) {
-		return nil, wire.Refuse(wire.Forbidden, "Ask a member of the group "+approvers.Operators+".", "%s may not resolve actions", person)
+	if err := g.mayOperate(person, "resolve actions"); err != nil {
+		return nil, err
 	}
 	h, err := g.update(ctx, id, func(c *change) error {
 		if !c.Unresolved() {

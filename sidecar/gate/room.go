@@ -47,7 +47,7 @@ func (g *Gate) roomInBackground(h *held) (release func()) {
 		kind, places = "large", min(places, largeAtOnce)
 	}
 	for place := 0; place < places && release == nil; place++ {
-		release, _ = g.tries.claim(fmt.Sprint(h.Proposal.Actor, " ", h.action.Target.Name, " ", kind, " ", place))
+		release, _ = g.places.claim(fmt.Sprint(h.Proposal.Actor, " ", h.action.Target.Name, " ", kind, " ", place))
 	}
 	return release
 }

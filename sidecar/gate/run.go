@@ -142,11 +142,11 @@ func (g *Gate) send(ctx context.Context, h *held, permit envelope.Permit, reques
 				return sendBy, err
 			}
 		}
-		// Connecting takes time, in which the caller may leave or the policy change.
+		// Connecting takes time, in which the caller may leave, or the policy or config change.
 		if err := ctx.Err(); err != nil {
 			return sendBy, err
 		}
-		if claims.PolicyID != g.PolicyID() {
+		if claims.PolicyID != g.PolicyID() || g.stillHas(h.action.Target.Name) != nil || !h.Asked() && g.stillAdmits(p) != nil {
 			return sendBy, errOvertaken
 		}
 		inForce := g.pauses.Load()

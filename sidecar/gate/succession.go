@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/countersign-dev/countersign/approvers"
+	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )
@@ -13,7 +15,7 @@ import (
 // A gate has one config for life, and a reload gives it a successor. The old
 // gate finishes the calls that it has, within these rules:
 //   - Only the latest gate judges a waiting action, counts a vote or uses an approval.
-//   - A caller whose credential has changed gets nothing more.
+//   - A caller whose credential has changed starts nothing, and nothing starts on a target that has changed.
 
 // A lineage is what a deployment's gates share within one process.
 type lineage struct {
@@ -36,6 +38,8 @@ type lineage struct {
 	// tries has the approved actions that this process is trying to run. It
 	// saves connections; the ledger alone makes a run happen at most once.
 	tries busy
+	// places are taken by those of them that run by themselves.
+	places busy
 	// doubting has the intents whose doubt is being written, so that a quick
 	// retry cannot overtake it.
 	doubting busy
@@ -79,7 +83,7 @@ func (g *Gate) Retire() {
 // recognises fails for an agent or a person whose credential has changed since this gate's config.
 func (g *Gate) recognises(caller string) error {
 	if latest := g.latest.Load(); latest != g && latest.credentials[caller] != g.credentials[caller] {
-		return wire.Refuse(wire.Unauthenticated, "Call again with a token from the sidecar's config.", "the token of this call was revoked while it was open")
+		return wire.Revoked()
 	}
 	return nil
 }
@@ -93,12 +97,37 @@ func (g *Gate) awaited(ctx context.Context, id string) (*held, error) {
 	return h, err
 }
 
-// admitRecognised is for an agent, which may have taken long to send its proposal.
-func (g *Gate) admitRecognised(ctx context.Context, p *proposal) (*held, wire.Repeat, error) {
-	if err := g.recognises(p.actor); err != nil {
-		return nil, "", err
+// stillHas fails if the config in force has lost or changed a target since this gate's.
+func (g *Gate) stillHas(target string) error {
+	latest := g.latest.Load()
+	if latest == g || latest.boundary == g.boundary {
+		return nil
 	}
-	return g.admitPersistently(ctx, p)
+	then, now := envelope.Action{Target: envelope.Target{Name: target}}, envelope.Action{Target: envelope.Target{Name: target}}
+	if g.boundary.Resolve(&then) && latest.boundary.Resolve(&now) && then.Differences(&now) == nil {
+		return nil
+	}
+	return wire.Refuse(wire.NotStarted, "Send the same request again.", "the config of target %s changed while this call was open, so it started nothing", target)
+}
+
+// stillAdmits is for a proposal, which its agent may have taken long to send.
+func (g *Gate) stillAdmits(p *proposal) error {
+	// A pin's or a read-back's read has no caller of its own.
+	if err := g.recognises(p.actor); err != nil && !p.looks {
+		return err
+	}
+	return g.stillHas(p.Target)
+}
+
+// mayOperate goes by the config in force, since a request can be slow to arrive.
+func (g *Gate) mayOperate(person, what string) error {
+	if err := g.recognises(person); err != nil {
+		return err
+	}
+	if !g.latest.Load().directory.Operates(person) {
+		return wire.Refuse(wire.Forbidden, "Ask a member of the group "+approvers.Operators+".", "%s may not %s", person, what)
+	}
+	return nil
 }
 
 // runOnLatest is [Gate.runApproved] under the config in force.

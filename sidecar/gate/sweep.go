@@ -15,63 +15,7 @@ const (
 	sweepEvery = 100 * time.Millisecond
 	trimEvery  = time.Hour
 	headStart  = time.Second
-	pageSize   = 256
 )
-
-// walk visits the members of an index that sort before a bound. A member that
-// cannot be handled does not hold up the rest; an unavailable ledger does. The
-// walk then fails as the first such member did, so that it is made again.
-func walk(ctx context.Context, l ledger.Ledger, index, before string, log *slog.Logger, visit func(member string) error) error {
-	span := ledger.Span{Before: before, Limit: pageSize}
-	var unusable error
-	for ctx.Err() == nil {
-		members, err := l.Range(ctx, index, span)
-		if err != nil {
-			return blame(ctx, l, index, err)
-		}
-		for _, member := range members {
-			if err := visit(member); errors.Is(err, ledger.ErrUnavailable) {
-				if err = blame(ctx, l, member, err); !onlySkipped(err) {
-					return err
-				}
-				unusable = cmp.Or(unusable, err)
-			} else if err != nil && !errors.Is(err, errNoRecord) && ctx.Err() == nil {
-				log.Error("a record cannot be brought up to date", "entry", member, "error", err)
-			}
-		}
-		if len(members) < pageSize {
-			break
-		}
-		span.After = members[len(members)-1]
-	}
-	return unusable
-}
-
-// skipped is the failure of one key, in a ledger that serves the others.
-type skipped struct {
-	key   string
-	cause error
-}
-
-func (s *skipped) Error() string { return s.key + ": " + s.cause.Error() }
-func (s *skipped) Unwrap() error { return s.cause }
-
-// blame tells one key's failure from an outage: Redis reports a key of the wrong type as it does those.
-func blame(ctx context.Context, l ledger.Ledger, key string, err error) error {
-	if l.Commit(ctx, ledger.NewBatch()) != nil {
-		return err
-	}
-	return &skipped{key, err}
-}
-
-func onlySkipped(err error) bool {
-	_, partial := errors.AsType[*skipped](err)
-	return partial
-}
-
-func (g *Gate) walk(ctx context.Context, index, before string, visit func(member string) error) error {
-	return walk(ctx, g.ledger, index, before, g.log, visit)
-}
 
 func (g *Gate) settleAll(ctx context.Context, indexes ...string) (unusable error) {
 	for _, index := range indexes {
@@ -165,12 +109,10 @@ func (g *Gate) settleOverdue(ctx context.Context) error {
 	index := stateIndex(false, record.Running)
 	return g.walk(ctx, index, timePrefix(g.clock().Add(-sendWindow)), func(id string) error {
 		_, err := g.current(ctx, id)
-		if errors.Is(err, errNoRecord) {
-			batch := ledger.NewBatch()
-			batch.Remove(index, id)
-			return g.commit(ctx, batch)
+		if err == nil || mayPass(ctx, err) {
+			return err
 		}
-		return err
+		return errors.Join(err, g.strike(ctx, index, id))
 	})
 }
 
@@ -196,7 +138,7 @@ func (s *spell) note(log *slog.Logger, now time.Time, err error) {
 
 func (g *Gate) attend(ctx context.Context, member string) error {
 	h, err := g.current(ctx, idOfDue(member))
-	if errors.Is(err, ledger.ErrUnavailable) || overtaken(err) || ctx.Err() != nil {
+	if mayPass(ctx, err) {
 		return err
 	}
 	if err == nil && h.dueEntry() == member {
@@ -207,10 +149,19 @@ func (g *Gate) attend(ctx context.Context, member string) error {
 		}
 		return nil
 	}
-	// A transition removes its own entry, but one whose record is gone or damaged would stay due for ever.
+	return errors.Join(err, g.strike(ctx, dueIndex, member))
+}
+
+// mayPass reports whether a failure says nothing about the record.
+func mayPass(ctx context.Context, err error) bool {
+	return errors.Is(err, ledger.ErrUnavailable) || overtaken(err) || ctx.Err() != nil
+}
+
+// strike is for a member whose record is gone or damaged, which no transition would ever remove.
+func (g *Gate) strike(ctx context.Context, index, member string) error {
 	batch := ledger.NewBatch()
-	batch.Remove(dueIndex, member)
-	return errors.Join(err, g.commit(ctx, batch))
+	batch.Remove(index, member)
+	return g.commit(ctx, batch)
 }
 
 // trim drops from the lists the finished actions that are too old to be kept.

@@ -91,9 +91,9 @@ func (d *Door) post(ctx context.Context, w http.ResponseWriter, r *http.Request,
 		w.Header().Set(sessionHeader, rand.Text())
 	case session == "":
 	case m.Method == "notifications/cancelled":
-		d.inFlight.cancel(requestName{agent, session, string(m.Params.RequestID)})
+		d.InFlight.cancel(requestName{agent, session, string(m.Params.RequestID)})
 	case m.Method == "tools/call":
-		defer d.inFlight.add(requestName{agent, session, string(m.ID)}, cancel)()
+		defer d.InFlight.add(requestName{agent, session, string(m.ID)}, cancel)()
 	}
 
 	reply := &heldReply{header: w.Header(), status: http.StatusOK}
@@ -161,18 +161,18 @@ func (h *heldReply) send(w http.ResponseWriter) error {
 	return errors.Join(err, unwritten, controller.Flush())
 }
 
-// cancellations has the calls of revisions before 2026-07-28, whose clients give
+// Cancellations has the calls of revisions before 2026-07-28, whose clients give
 // one up with a second request, and then discard its answer.
-type cancellations struct{ calls sync.Map }
+type Cancellations struct{ calls sync.Map }
 
 type requestName struct{ agent, session, id string }
 
-func (c *cancellations) add(name requestName, cancel context.CancelFunc) (remove func()) {
+func (c *Cancellations) add(name requestName, cancel context.CancelFunc) (remove func()) {
 	c.calls.Store(name, &cancel)
 	return func() { c.calls.CompareAndDelete(name, &cancel) }
 }
 
-func (c *cancellations) cancel(name requestName) {
+func (c *Cancellations) cancel(name requestName) {
 	if cancel, found := c.calls.Load(name); found {
 		(*cancel.(*context.CancelFunc))()
 	}

@@ -56,6 +56,8 @@ type Options struct {
 	Limits  config.Limits
 	Times   config.Times
 	Log     *slog.Logger
+	// InFlight is shared with the doors before and after this one.
+	InFlight *Cancellations
 }
 
 // A Door serves /mcp, and /mcp/{target} for one target's tools under their own names.
@@ -66,7 +68,6 @@ type Door struct {
 	// endpoints has one for each target, and under "" the one for all.
 	endpoints  map[string]*endpoint
 	refreshing sync.Mutex
-	inFlight   cancellations
 	// open ends when streams must.
 	open       context.Context
 	endStreams context.CancelFunc

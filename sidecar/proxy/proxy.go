@@ -108,7 +108,7 @@ func (d *Door) Serve(w http.ResponseWriter, r *http.Request, c Call) {
 	defer stop()
 	x := &exchange{w: w, r: r, base: c.Base}
 	defer x.visit.Leave()
-	err := d.relay(ctx, x, c)
+	err := door.Why(ctx, d.relay(ctx, x, c))
 	x.visit.DropBody()
 	if err != nil {
 		x.visit.StandAside()

@@ -117,6 +117,11 @@ func NoRoomForResult(code Code, id string) *Problem {
 	return p
 }
 
+// Revoked is the problem of a call whose token was good when it began.
+func Revoked() *Problem {
+	return Refuse(Unauthenticated, "Call again with a token that the sidecar accepts.", "the token of this call was revoked while it was open")
+}
+
 // About names the action that the problem concerns.
 func (p *Problem) About(r *record.Record) *Problem {
 	p.ID, p.State = r.Proposal.ID, r.State
