@@ -2,7 +2,9 @@ package kube
 
 import (
 	"context"
+	"encoding/base64"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,7 +26,7 @@ type claims struct {
 
 // readClaims returns nil unless the token has the form of a service account's.
 func readClaims(token string) *claims {
-	if len(token) > largestToken {
+	if len(token) > largestToken || !canonical(token) {
 		return nil
 	}
 	parsed, err := jwt.ParseSigned(token, algorithms)
@@ -36,6 +38,18 @@ func readClaims(token string) *claims {
 		return nil
 	}
 	return c
+}
+
+// canonical reports whether a token is spelt as its issuer spelt it. Decoders skip line
+// breaks and spare bits, so one signed token could pass for endless new ones, each worth a review.
+// An ECDSA signature still has one twin, which costs one more review and cannot be told from it.
+func canonical(token string) bool {
+	for part := range strings.SplitSeq(token, ".") {
+		if raw, err := base64.RawURLEncoding.DecodeString(part); err != nil || base64.RawURLEncoding.EncodeToString(raw) != part {
+			return false
+		}
+	}
+	return true
 }
 
 // keysLife is how soon the keys may be read again, for a token that none of them signed.

@@ -190,6 +190,24 @@ func TestForgedTokensNeitherFloodTheServerNorHoldUpAnAgent(t *testing.T) {
 	}
 }
 
+func TestRespellingARevokedTokenTakesNothingFromItsAccount(t *testing.T) {
+	c := newCluster(t)
+	revoked := c.token()
+	c.status.Store(new(`{"error":"the pod is gone"}`))
+	c.gives(revoked, refused)
+	for i := range 2 * accountRation {
+		c.gives(revoked+strings.Repeat("\n", i+1), "")
+		c.gives(revoked[:i]+"\r"+revoked[i:], "")
+	}
+	// The last character of an ES256 signature has four spare bits.
+	last := len(revoked) - 1
+	c.gives(revoked[:last]+string(revoked[last]+1), "")
+	c.gives(revoked+"==", "")
+	c.reviewed(1)
+	c.status.Store(nil)
+	c.gives(c.token(), "bot")
+}
+
 func TestWithoutAReviewNobodyIsKnownAndTheOwnTokenIsReadAnew(t *testing.T) {
 	c := newCluster(t)
 	token := c.token()
