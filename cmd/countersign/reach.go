@@ -189,14 +189,15 @@ func (l *link) consultConfig(side func(*config.Contacts) (config.Address, identi
 func (l *link) options(token string) []client.Option {
 	var last atomic.Pointer[string]
 	last.Store(&token)
-	return []client.Option{client.WithTLS(l.trust), client.WithTokens(func() string {
+	return []client.Option{client.WithTLS(l.trust), client.WithTokens(func() (_ string, written time.Time) {
 		// A pipe gives its token once, and a file may be caught halfway through its rotation.
 		if file, err := os.Stat(l.tokenPath); err == nil && file.Mode().IsRegular() {
 			if token, err := readSecretFile(l.tokenPath); err == nil {
 				last.Store(&token)
+				written = file.ModTime()
 			}
 		}
-		return *last.Load()
+		return *last.Load(), written
 	})}
 }
 

@@ -34,8 +34,24 @@ func TestRunFollowsARotatedToken(t *testing.T) {
 	program := s.under(`echo started; read line < rotated; ` + curl + " -fsS --proxytunnel " + api + "/v1/balance && countersign propose payments GET /v1/balance")
 	program.await(program.stdout, "started")
 	s.write("tokens/my-agent.token", "a-token-that-was-rotated\n")
-	s.sidecar.await(s.sidecar.stderr, "changed=agents.my-agent")
 	s.write("rotated", "\n")
 	program.exits(exitOK)
 	s.received("", "")
+}
+
+func TestWaitingAndNewCommandsOutliveARotation(t *testing.T) {
+	s := sampleSite(t).serve()
+	id := s.hold(largeRefund).ID
+	waiters := []*process{s.start("wait", id), s.start("propose", "payments", "POST", "/v1/refunds", "-d", largeRefund, "--wait", "5m")}
+	for _, waiter := range waiters {
+		waiter.await(waiter.stderr, "; waiting")
+	}
+	s.write("tokens/my-agent.token", "a-token-that-was-rotated\n")
+	s.run(exitOK, "propose", "payments", "POST", "/v1/refunds", "-d", smallRefund)
+	s.write("tokens/dana.token", "another-that-was-rotated\n")
+	s.run(exitOK, "approve", id)
+	for _, waiter := range waiters {
+		waiter.exits(exitOK)
+	}
+	s.received(smallRefund, largeRefund)
 }

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -83,6 +84,21 @@ type request struct {
 func actionPath(id string) string { return "/v1/actions/" + url.PathEscape(id) }
 
 func call[T any](ctx context.Context, c *conn, r request) (*T, error) {
+	token := c.token()
+	answer, err := send[T](ctx, c, r, token)
+	// Only a read is repeated: a call can lose its token while it waits, after it was accepted.
+	if problem, refused := errors.AsType[*wire.Problem](err); refused && problem.Code == wire.Unauthenticated && r.method == http.MethodGet {
+		if next := c.token(); next != token {
+			if r.query.Has("wait") {
+				r.query.Set("wait", "0s") // part of it is spent
+			}
+			return send[T](ctx, c, r, next)
+		}
+	}
+	return answer, err
+}
+
+func send[T any](ctx context.Context, c *conn, r request, token string) (*T, error) {
 	var body io.Reader
 	if r.body != nil {
 		encoded, err := json.Marshal(r.body)
@@ -96,7 +112,7 @@ func call[T any](ctx context.Context, c *conn, r request) (*T, error) {
 		return nil, err
 	}
 	req.URL.RawQuery = r.query.Encode()
-	req.Header.Set("Authorization", "Bearer "+c.token())
+	req.Header.Set("Authorization", "Bearer "+token)
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}

@@ -27,18 +27,13 @@ func (a *Agent) MCP(ctx context.Context, target string, header http.Header, mess
 	if target != "" {
 		path += "/" + url.PathEscape(target)
 	}
-	// People also give the door's own address as the sidecar's. A host may be named mcp too.
-	base := a.base
-	if !strings.HasSuffix(base, "//mcp") {
-		base = strings.TrimSuffix(base, "/mcp")
-	}
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		// The transport asks for a second connection only if it wrote nothing on the first.
 		GetConn: func(string) { connected.Store(false) },
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	})
-	request, err := http.NewRequestWithContext(ctx, method, base+path, bytes.NewReader(message))
+	request, err := http.NewRequestWithContext(ctx, method, a.root()+path, bytes.NewReader(message))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
@@ -51,4 +46,12 @@ func (a *Agent) MCP(ctx context.Context, target string, header http.Header, mess
 		err = fmt.Errorf("%w: %w", ErrNotSent, err)
 	}
 	return response, err
+}
+
+// root allows for people who give the MCP door's address as the sidecar's. A host may be named mcp too.
+func (c *conn) root() string {
+	if strings.HasSuffix(c.base, "//mcp") {
+		return c.base
+	}
+	return strings.TrimSuffix(c.base, "/mcp")
 }

@@ -1,6 +1,9 @@
 package client
 
-import "crypto/tls"
+import (
+	"crypto/tls"
+	"time"
+)
 
 // An Option changes how a listener is reached.
 type Option func(*conn)
@@ -11,7 +14,8 @@ func WithTLS(trust func() (*tls.Config, error)) Option {
 	return func(c *conn) { c.trust = trust }
 }
 
-// WithTokens asks current for the token of each request, for one that rotates.
-func WithTokens(current func() string) Option {
-	return func(c *conn) { c.token = current }
+// WithTokens asks current for the token of each request, for one that rotates, and for when it
+// was written, if that is known. Requests wait briefly for the sidecar to learn of a new token.
+func WithTokens(current func() (token string, written time.Time)) Option {
+	return func(c *conn) { c.token = (&rotation{conn: c, current: current}).token }
 }
