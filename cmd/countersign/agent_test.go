@@ -40,7 +40,7 @@ func TestATargetThatHangsUpMayHaveRun(t *testing.T) {
 }
 
 func TestACutResultIsNoSuccess(t *testing.T) {
-	s := sampleSite(t).edit("countersign.yaml", "targets:", "limits: {result: 8}\ntargets:").serve()
+	s := sampleSite(t).edit("countersign.yaml", "targets:", "limits: {result: 8B}\ntargets:").serve()
 	out := s.run(exitPartial, "propose", "payments", "GET", "/v1/balance")
 	equal(t, out.stdout, `{"availa`)
 	contains(t, out.stderr, "warning: the result was cut")

@@ -17,6 +17,15 @@ func TestPauseAndResume(t *testing.T) {
 	s.run(exitOK, "wait", id)
 	s.received(largeRefund)
 
-	s.write("half.yaml", "bogus: 1\n")
-	contains(t, s.run(exitError, "pause", "--all", "--config", "half.yaml").stderr, "nothing changed", "bogus", "--token-file")
+	s.write("half.yaml", "admn: 1\n")
+	contains(t, s.run(exitError, "pause", "--all", "--config", "half.yaml").stderr, "nothing changed", "admn", "--token-file")
+}
+
+func TestATypoInTheConfigDoesNotStopAPause(t *testing.T) {
+	s := sampleSite(t).serve().edit("countersign.yaml", "targets:", "timez: 1\ntargets:")
+	s.sidecar.await(s.sidecar.stderr, "the last good one stays")
+	s.run(exitOK, "pause", "--all", "--reason", "a drill")
+	contains(t, s.run(exitOK, "list").stderr, "timez")
+	contains(t, s.run(exitRefused, "propose", "payments", "GET", "/v1/balance").stderr, "paused")
+	s.received()
 }

@@ -28,7 +28,7 @@ func (*manifestCmd) Help() string {
 func (c *manifestCmd) Run(u *ui) error {
 	options := slack.ManifestOptions{Name: c.Name, RequestURL: c.URL, UserGroups: c.UserGroups}
 	// The tokens that a config refers to do not exist until the app does.
-	switch contacts, err := config.Peek(c.path()); {
+	switch contacts, err := config.Check(c.path()); {
 	case err == nil:
 		options.UserGroups = options.UserGroups || contacts.SlackGroups
 	case !errors.Is(err, fs.ErrNotExist):

@@ -113,7 +113,7 @@ func check(text []byte) error {
 	if err := errors.Join(err, draft.Close()); err != nil {
 		return err
 	}
-	if _, err := config.Peek(draft.Name()); err != nil {
+	if _, err := config.Check(draft.Name()); err != nil {
 		// Later faults repeat the first, and the place is in a file that nobody will see.
 		first, _, _ := strings.Cut(err.Error(), "\n")
 		_, fault, _ := strings.Cut(strings.TrimPrefix(first, draft.Name()), ": ")

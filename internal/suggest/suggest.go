@@ -15,7 +15,7 @@ const longestTypo = 64
 // there is one, else the choices.
 func Hint(typed string, known []string) string {
 	known = slices.Sorted(slices.Values(known))
-	if match := closest(typed, known); match != "" {
+	if match := Closest(typed, known); match != "" {
 		return fmt.Sprintf("did you mean %q?", match)
 	}
 	if len(known) == 0 {
@@ -24,7 +24,8 @@ func Hint(typed string, known []string) string {
 	return "use one of: " + strings.Join(known, ", ")
 }
 
-func closest(typed string, known []string) string {
+// Closest returns the name among known of which typed may be a misspelling, or "".
+func Closest(typed string, known []string) string {
 	if len(typed) > longestTypo {
 		return ""
 	}

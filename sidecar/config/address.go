@@ -74,5 +74,16 @@ func (a Address) collides(b Address) bool {
 	hostB, portB, _ := net.SplitHostPort(b.Addr)
 	everywhere := func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
 	// Port 0 asks the system for a free one.
-	return portA == portB && portA != "0" && (hostA == hostB || everywhere(hostA) || everywhere(hostB))
+	return portA == portB && portA != "0" && (bound(hostA) == bound(hostB) || everywhere(hostA) || everywhere(hostB))
+}
+
+// bound returns one spelling of the host that [net.Listen] takes, which for a name prefers IPv4.
+func bound(host string) string {
+	if ip := net.ParseIP(host); ip != nil {
+		return ip.String()
+	}
+	if host = strings.ToLower(host); host == "localhost" {
+		return "127.0.0.1"
+	}
+	return host
 }

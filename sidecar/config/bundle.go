@@ -30,7 +30,7 @@ func (b *Bundle) Source() bundle.Source {
 }
 
 // Inspect is [Load] for the policy tools: it follows no reference, so tokens and keys are empty.
-func Inspect(path string) (*Config, error) { return parse(path, false) }
+func Inspect(path string) (*Config, error) { return newParser(false).parse(path) }
 
 // readPolicy returns a folder or a bundle.
 func readPolicy(v value) (string, *Bundle) {

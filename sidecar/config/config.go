@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"
@@ -76,7 +77,7 @@ type Contacts struct {
 // Load reads the file at path, and the tokens and keys that it refers to.
 // The error has one line per fault, in the file's order.
 func Load(path string) (*Config, error) {
-	return parse(path, true)
+	return newParser(true).parse(path)
 }
 
 var envReference = regexp.MustCompile(`\benv:(\w+)`)
@@ -89,10 +90,20 @@ func Variables(text []byte) (names []string) {
 	return names
 }
 
-// Peek is [Load] for a client, which may be unable to read the sidecar's
+// Check is [Load] for one who may be unable to read the sidecar's
 // secrets: it reads no file but the one at path, and no variable.
+func Check(path string) (*Contacts, error) { return newParser(false).contacts(path) }
+
+// Peek is [Check] for a client. It overlooks faults outside the listeners and identities,
+// since a sidecar runs on with its last good config, and must be reachable to be paused.
 func Peek(path string) (*Contacts, error) {
-	c, err := parse(path, false)
+	p := newParser(false)
+	p.needed = []string{"listen", "admin", "tls", "agents", "people"}
+	return p.contacts(path)
+}
+
+func (p *parser) contacts(path string) (*Contacts, error) {
+	c, err := p.parse(path)
 	if err != nil {
 		return nil, err
 	}
@@ -118,6 +129,10 @@ type parser struct {
 	// hasVault is whether the file has a vault section, even a faulty one.
 	hasVault bool
 	faults   []fault
+	// needed, if not nil, are the only sections whose faults count.
+	needed []string
+	// homes has, for each key of a top-level section, its dotted paths.
+	homes map[string][]string
 	// lines has the line of each key seen, by path.
 	lines map[string]int
 	// sources and tokens have the path of the key that first used a
@@ -131,11 +146,9 @@ type parser struct {
 func newParser(follow bool) *parser {
 	return &parser{
 		follow: follow, lines: map[string]int{}, sources: map[string]string{}, tokens: map[string]string{},
-		files: Files{}, readOnce: map[string]content{},
+		homes: map[string][]string{}, files: Files{}, readOnce: map[string]content{},
 	}
 }
-
-func parse(path string, follow bool) (*Config, error) { return newParser(follow).parse(path) }
 
 func (p *parser) parse(path string) (*Config, error) {
 	p.note(path)
@@ -150,8 +163,8 @@ func (p *parser) parse(path string) (*Config, error) {
 	if root, ok := p.document(text); ok {
 		c = p.config(root)
 	}
-	if err := p.report(path); err != nil {
-		return nil, err
+	if slices.ContainsFunc(p.faults, p.counts) {
+		return nil, p.report(path)
 	}
 	c.Variables, c.origin = Variables(text), origin{path, p.files, p.readOnce}
 	return c, nil

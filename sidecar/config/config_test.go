@@ -153,11 +153,11 @@ func TestEverySettingReachesItsField(t *testing.T) {
 	c := load(t, minimal+`
 listen: 127.0.0.1:0
 admin: 127.0.0.1:0
-limits: {payload: 1MB, json_depth: 010, result: 512 KiB, open_cards: "3", in_progress: 4, per_target: 5, waiting: 6, streams: 7, memory: 8, disk_reserve: 9}
+limits: {payload: 1MB, json_depth: 010, result: 512 KiB, open_cards: "3", in_progress: 5, per_target: 4, waiting: 6, streams: 7, memory: 8B, disk_reserve: 9B}
 times: {wait: 1s, max_wait: 2s, decide: 1h30m, run: 4s, denial: 5s, doubt: 6s, idempotency: 7s, keep: 8d, drain: 9ms}
 log: {level: WARN}`)
 	equal(t, "listen", c.Listen.String(), "127.0.0.1:0")
-	equal(t, "limits", c.Limits, config.Limits{Payload: 1_000_000, JSONDepth: 10, Result: 512 << 10, OpenCards: 3, InProgress: 4, PerTarget: 5, Waiting: 6, Streams: 7, Memory: 8, DiskReserve: 9})
+	equal(t, "limits", c.Limits, config.Limits{Payload: 1_000_000, JSONDepth: 10, Result: 512 << 10, OpenCards: 3, InProgress: 5, PerTarget: 4, Waiting: 6, Streams: 7, Memory: 8, DiskReserve: 9})
 	equal(t, "times", c.Times, config.Times{
 		Wait: time.Second, MaxWait: 2 * time.Second, Decide: 90 * time.Minute, Run: 4 * time.Second, Denial: 5 * time.Second,
 		Doubt: 6 * time.Second, Idempotency: 7 * time.Second, Keep: 8 * 24 * time.Hour, Drain: 9 * time.Millisecond,

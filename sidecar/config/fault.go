@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/countersign-dev/countersign/internal/suggest"
 )
 
 type fault struct {
@@ -28,6 +30,12 @@ func (v value) faulty() bool {
 	return slices.ContainsFunc(v.p.faults, func(f fault) bool {
 		return f.path == v.path || strings.HasPrefix(f.path, v.path+".") || strings.HasPrefix(f.path, v.path+"[")
 	})
+}
+
+// counts includes a needed section that is misspelt, or a token would go to the default address.
+func (p *parser) counts(f fault) bool {
+	section, _, _ := strings.Cut(f.path, ".")
+	return p.needed == nil || section == "" || suggest.Closest(section, p.needed) != ""
 }
 
 func (p *parser) report(file string) error {

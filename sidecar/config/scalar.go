@@ -122,9 +122,13 @@ var sizeUnits = map[string]int{
 	"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30,
 }
 
-// size returns a positive number of bytes, or 0.
-func (v value) size() int {
-	return v.quantity(sizeUnits, "a size; write a whole number with an optional unit, such as 1048576, 512KiB, 10MiB or 1MB")
+// size returns a positive number of bytes, or 0. One below least must have a unit.
+func (v value) size(least int) int {
+	n := v.quantity(sizeUnits, "a size; write a whole number with an optional unit, such as 1048576, 512KiB, 10MiB or 1MB")
+	if 0 < n && n < least && !strings.ContainsFunc(v.node.Value, unicode.IsLetter) {
+		v.fault("%[1]d has no unit; write %[1]dMiB or %[1]dKiB, or %[1]dB if so few bytes are meant", n)
+	}
+	return n
 }
 
 func (v value) quantity(units map[string]int, want string) int {

@@ -82,10 +82,10 @@ func readLimits(v value) Limits {
 	s := v.section()
 	defer s.close()
 	inProgress := cmp.Or(s.key("in_progress").count(), defaultLimits.InProgress)
-	return Limits{
-		Payload:   cmp.Or(s.key("payload").size(), defaultLimits.Payload),
+	limits := Limits{
+		Payload:   cmp.Or(s.key("payload").size(1<<10), defaultLimits.Payload),
 		JSONDepth: cmp.Or(s.key("json_depth").count(), defaultLimits.JSONDepth),
-		Result:    cmp.Or(s.key("result").size(), defaultLimits.Result),
+		Result:    cmp.Or(s.key("result").size(1<<10), defaultLimits.Result),
 		OpenCards: cmp.Or(s.key("open_cards").count(), defaultLimits.OpenCards),
 
 		InProgress: inProgress,
@@ -93,10 +93,14 @@ func readLimits(v value) Limits {
 		PerTarget:   cmp.Or(s.key("per_target").count(), max(1, inProgress/4)),
 		Waiting:     cmp.Or(s.key("waiting").count(), defaultLimits.Waiting),
 		Streams:     cmp.Or(s.key("streams").count(), defaultLimits.Streams),
-		Memory:      cmp.Or(s.key("memory").size(), defaultLimits.Memory),
+		Memory:      cmp.Or(s.key("memory").size(1<<20), defaultLimits.Memory),
 		Rate:        s.key("rate").rate(),
-		DiskReserve: s.key("disk_reserve").size(),
+		DiskReserve: s.key("disk_reserve").size(1 << 20),
 	}
+	if limits.PerTarget > inProgress && !s.key("in_progress").faulty() {
+		s.key("per_target").fault("%d is more than limits.in_progress (%d), which includes it; lower the first or raise the second", limits.PerTarget, inProgress)
+	}
+	return limits
 }
 
 var periods = map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": day}

@@ -187,10 +187,18 @@ func (s *section) need(name, remedy string) value {
 }
 
 func (s *section) close() {
+	if s.path != "" && !strings.ContainsAny(s.path, ".[") {
+		for _, key := range s.known {
+			s.p.homes[key] = append(s.p.homes[key], join(s.path, key))
+		}
+	}
 	var hints []string
 	for _, e := range s.entries {
 		if !slices.Contains(s.known, e.key) {
 			hint := suggest.Hint(e.key, s.known)
+			if homes := s.p.homes[e.key]; s.path == "" && homes != nil {
+				hint = fmt.Sprintf("did you mean %s? Indent it under its section", strings.Join(homes, " or "))
+			}
 			e.fault("unknown key; %s", hint)
 			hints = append(hints, hint)
 		}
