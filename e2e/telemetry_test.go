@@ -82,6 +82,18 @@ func TestMetricsAreNotServedToTheOutside(t *testing.T) {
 	harness.Contains(t, s.Metrics(nil), "countersign_info")
 }
 
+func TestMetricsShowWhyProposalsAreRefused(t *testing.T) {
+	t.Parallel()
+	s := limitedTo(t, map[string]string{"open_cards": "1"}).Start()
+	pending(t, s, get("/asked"))
+	viaProxy(t, s).send(textOf("/asked", 1)).is(http.StatusTooManyRequests, "").says("limits.open_cards").says("started nothing")
+	harness.Contains(t, s.Metrics(nil), `countersign_overload_refusals_total{limit="open_cards"} 1`+"\n", "countersign_disk_full 0\n")
+	s.Config.Limits["disk_reserve"] = "1000000000GiB"
+	s.Restart()
+	harness.Contains(t, s.Metrics(nil), "countersign_disk_full 1\n", "countersign_ready 1\n")
+	s.Target.Received(0)
+}
+
 func TestTheExampleAlertsHoldAndNameDocumentedMetrics(t *testing.T) {
 	t.Parallel()
 	read := func(name string) string {

@@ -93,6 +93,12 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return c.inForce, nil
 }
 
+// usable reports whether a listener could serve what the files hold now.
+func usable(files config.KeyPair) bool {
+	pair, err := readPair(files).parse(files)
+	return err == nil && validity(pair.Leaf, time.Now()) == nil
+}
+
 func validity(leaf *x509.Certificate, now time.Time) error {
 	switch {
 	case now.After(leaf.NotAfter):

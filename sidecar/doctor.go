@@ -2,11 +2,15 @@ package sidecar
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/countersign-dev/countersign/approvers/slack"
 	"github.com/countersign-dev/countersign/sidecar/config"
+	"github.com/countersign-dev/countersign/sidecar/load"
 )
 
 // A Level says how much a finding matters.
@@ -41,6 +45,8 @@ func Doctor(ctx context.Context, c *config.Config) []Finding {
 	}
 	if c.Redis != nil {
 		findings = append(findings, checkRedis(ctx, c)...)
+	} else {
+		findings = append(findings, checkDisk(c)...)
 	}
 	findings = append(findings, checkKubernetes(ctx, c)...)
 	if c.Vault != nil {
@@ -67,4 +73,21 @@ func checkPolicy(ctx context.Context, c *config.Config) []Finding {
 		findings = append(findings, Finding{"policy", Failure, group.Err.Error(), "Define the group or correct the rule; until then what it asks about is denied."})
 	}
 	return findings
+}
+
+func checkDisk(c *config.Config) []Finding {
+	// The folder is made at the first start.
+	folder := c.Data
+	for _, err := os.Stat(folder); err != nil && folder != filepath.Dir(folder); _, err = os.Stat(folder) {
+		folder = filepath.Dir(folder)
+	}
+	free, reserve := load.Space(folder, c.Limits.DiskReserve)
+	detail := fmt.Sprintf("%d MiB are free for %s, and limits.disk_reserve keeps %d MiB", free>>20, c.Data, reserve>>20)
+	switch {
+	case reserve == 0:
+		return nil
+	case free < reserve:
+		return []Finding{{"disk", Failure, detail, "Free space, or shorten times.keep; until then every proposal is refused."}}
+	}
+	return []Finding{{Subject: "disk", Level: OK, Detail: detail}}
 }

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net/http"
@@ -53,7 +54,9 @@ func (s *Sidecar) withMetrics(next http.Handler) http.Handler {
 		case r.URL.Path != metricsPath:
 			next.ServeHTTP(w, r)
 		case s.cameFromOutside(r):
-			door.WriteProblem(w, wire.Refuse(wire.Forbidden, "Scrape the admin listener at its own address.", "metrics are not served through a proxy, or under public_url"))
+			door.WriteProblem(w, wire.Refuse(wire.Forbidden,
+				"Scrape the admin listener directly, at its IP address or under another name. With TLS, give the certificate's name as Prometheus's tls_config.server_name.",
+				"metrics are not served through a proxy, or under the host of a public_url that leads through one"))
 		default:
 			metrics.ServeHTTP(w, r)
 		}
@@ -67,7 +70,12 @@ func (s *Sidecar) cameFromOutside(r *http.Request) bool {
 		}
 	}
 	public, err := url.Parse(s.current.Load().config.PublicURL)
-	return err == nil && public.Host != "" && strings.EqualFold(public.Hostname(), (&url.URL{Host: r.Host}).Hostname())
+	if err != nil || public.Host == "" || !strings.EqualFold(public.Hostname(), (&url.URL{Host: r.Host}).Hostname()) {
+		return false
+	}
+	// Such a URL names the listener itself, and whoever reaches that can send any Host.
+	own := s.admin.address()
+	return !own.Secure() || public.Scheme != "https" || !strings.HasSuffix(own.Addr, ":"+cmp.Or(public.Port(), "443"))
 }
 
 func (s *Sidecar) readMetrics(ctx context.Context, m telemetry.Scrape) {
@@ -76,6 +84,7 @@ func (s *Sidecar) readMetrics(ctx context.Context, m telemetry.Scrape) {
 	m.Flag("ready", "Whether /readyz says so.", g.gate.Ready(ctx) == nil)
 	m.Flag("policy_in_force", "Whether the policy on disk is the one in force.", s.policyError() == nil)
 	m.Flag("config_in_force", "Whether the config on disk is the one in force.", s.configError() == nil)
+	m.Flag("disk_full", "Whether proposals are refused because free space is below limits.disk_reserve.", g.doors.load.DiskFull())
 	const reloads = "Reloads of the config."
 	m.Counter("config_reloads_total", reloads, float64(s.reloading.good.Load()), "result", "good")
 	m.Counter("config_reloads_total", reloads, float64(s.reloading.failed.Load()), "result", "failed")
@@ -85,12 +94,15 @@ func (s *Sidecar) readMetrics(ctx context.Context, m telemetry.Scrape) {
 		if l.tls != nil {
 			pair, _ := l.tls.GetCertificate(&tls.ClientHelloInfo{}) // it keeps the last good one
 			m.Gauge("certificate_expiry_timestamp_seconds", "When the listener's certificate expires.", float64(pair.Leaf.NotAfter.Unix()), "listener", key)
+			m.Flag("certificate_usable", "Whether the certificate and key on disk are a pair, and valid now.", usable(l.files), "listener", key)
 		}
 	}
 
 	counts := g.doors.load.Counts()
+	const refusals = "Requests refused, by the limit that they met."
+	m.Counter("overload_refusals_total", refusals, float64(s.telemetry.OpenCardsRefusals()), "limit", "open_cards")
 	for reason, count := range counts.Refusals {
-		m.Counter("overload_refusals_total", "Requests refused, by the limit that they met.", float64(count), "limit", reason.String())
+		m.Counter("overload_refusals_total", refusals, float64(count), "limit", reason.String())
 	}
 	for agent, use := range counts.Agents {
 		for stage, count := range map[string]int{"in_progress": use.InProgress, "queued": use.Queued, "waiting": use.Waiting, "stream": use.Streams} {

@@ -55,6 +55,9 @@ func TestDoctorNamesEachFaultAndItsRemedy(t *testing.T) {
 	}{
 		"no config":      {func(p patient) { must(p.t, os.Remove(filepath.Join(p.dir, "countersign.yaml"))) }, "none at", "countersign init"},
 		"a misspelt key": {func(p patient) { p.edit("countersign.yaml", "members:", "membres:") }, "membres", "mend it"},
+		"a full disk": {func(p patient) {
+			p.edit("countersign.yaml", "targets:", "limits: {disk_reserve: 1000000000GiB}\ntargets:")
+		}, "limits.disk_reserve", "Free space"},
 		"a broken rule":  {func(p patient) { p.write("policy/more.rego", "package countersign\ndenny contains \"x\"\n") }, "more.rego:2", "policy"},
 		"a wrong token":  {func(p patient) { p.shell = p.with("BOT_TOKEN=" + slacktest.BotToken + "x") }, "invalid_auth", "slack.bot_token"},
 		"a wrong app":    {func(p patient) { p.shell = p.with("APP_TOKEN=" + slacktest.AppToken + "x") }, "invalid_auth", "slack.app_token"},

@@ -135,3 +135,28 @@ func TestARenewedCertificateNeedsNoRestart(t *testing.T) {
 	contains(t, s.run(exitError, "serve").stderr, "tls.listen", "tls.key: no such file")
 	s.received()
 }
+
+func TestMetricsAreServedUnderTheListenersOwnName(t *testing.T) {
+	s := sampleSite(t)
+	ca := s.secure("localhost")
+	public := "https://" + strings.Replace(s.admin, "127.0.0.1", "localhost", 1)
+	s.edit("countersign.yaml", "targets:", "public_url: "+public+"\ntargets:").serve()
+	scrape := func() string {
+		client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: ca.Roots}, DisableKeepAlives: true}}
+		response, err := client.Get(public + "/metrics")
+		must(t, err)
+		defer response.Body.Close()
+		text, err := io.ReadAll(response.Body)
+		must(t, err)
+		return string(text)
+	}
+	contains(t, scrape(), `countersign_certificate_usable{listener="admin"} 1`)
+	key := s.read("tls.key")
+	s.write("tls.key", "not a key")
+	contains(t, scrape(), `countersign_certificate_usable{listener="admin"} 0`)
+	s.write("tls.key", key)
+
+	s.stop()
+	s.edit("countersign.yaml", "public_url: "+public, "public_url: https://localhost").serve()
+	contains(t, scrape(), `"code":"forbidden"`, "server_name")
+}

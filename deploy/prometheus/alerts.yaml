@@ -10,6 +10,22 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} takes no actions. /readyz and its log say why."
 
+      - alert: CountersignDiskFull
+        expr: countersign_disk_full == 1
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} refuses every proposal until its disk has more room than limits.disk_reserve."
+
+      - alert: CountersignTargetFailing
+        expr: >-
+          sum by (deployment, target) (rate(countersign_actions_total{state=~"failed|unknown"}[10m]))
+          / sum by (deployment, target) (rate(countersign_actions_total{state=~"failed|unknown|executed"}[10m])) > 0.25
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Over a quarter of the actions for {{ $labels.target }} cannot be sent, or get no answer in time."
+
       - alert: CountersignEffectContradicted
         expr: >-
           increase(countersign_effects_total{effect="contradicted"}[15m]) > 0
@@ -82,3 +98,10 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "The certificate of {{ $labels.listener }} on {{ $labels.instance }} expires within a week."
+
+      - alert: CountersignCertificateUnusable
+        expr: countersign_certificate_usable == 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The certificate on disk for {{ $labels.listener }} on {{ $labels.instance }} cannot be used. See countersign doctor."

@@ -104,8 +104,9 @@ func (g *Gate) admit(ctx context.Context, p *proposal) (*held, wire.Repeat, erro
 	}
 	h, err = c.commit(ctx)
 	if errors.Is(err, ledger.ErrLimit) {
-		err = wire.Refuse(wire.TooManyOpen, "Wait for a decision on your pending actions, or withdraw some, then propose it again.",
-			"agent %s already has %d actions waiting for people", p.actor, g.limits.OpenCards)
+		g.telemetry.RefusedForOpenCards()
+		err = wire.Refuse(wire.TooManyOpen, "Wait for a decision on your pending actions, or withdraw some, then propose it again (limits.open_cards).",
+			"agent %s already has %d actions waiting for people, so this request started nothing", p.actor, g.limits.OpenCards)
 	}
 	return h, "", err
 }

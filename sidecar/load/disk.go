@@ -23,7 +23,7 @@ type disk struct {
 
 type folder struct {
 	path    string
-	reserve uint64
+	reserve int
 	log     *slog.Logger
 	since   time.Time
 	// due is the time after since at which to measure again.
@@ -31,7 +31,7 @@ type folder struct {
 }
 
 func (d *disk) watch(path string, reserve int, log *slog.Logger) {
-	d.folder.Store(&folder{path: path, reserve: uint64(reserve), log: log, since: time.Now()}) //nolint:gosec // a size is positive
+	d.folder.Store(&folder{path: path, reserve: reserve, log: log, since: time.Now()})
 }
 
 func (d *disk) full() bool {
@@ -45,13 +45,23 @@ func (d *disk) full() bool {
 	return d.low.Load()
 }
 
-// measure leaves a file system that does not tell its size to the ledger's own errors.
-func (d *disk) measure(f *folder) {
+// DiskFull reports whether proposals are refused for want of space.
+func (l *Limiter) DiskFull() bool { return l.disk.full() }
+
+// Space returns the free bytes under path, and how many of them limits.disk_reserve keeps.
+// Both are 0 for a file system that does not tell its size, which is left to the ledger's own errors.
+func Space(path string, setting int) (free, reserve uint64) {
 	var stat unix.Statfs_t
-	known := unix.Statfs(f.path, &stat) == nil && stat.Blocks > 0
-	block := uint64(stat.Bsize) //nolint:gosec // a size is positive
-	free, reserve := stat.Bavail*block, cmp.Or(f.reserve, min(usualReserve, stat.Blocks*block/10))
-	switch low := known && free < reserve; {
+	if unix.Statfs(path, &stat) != nil || stat.Blocks == 0 {
+		return 0, 0
+	}
+	block, given := uint64(stat.Bsize), uint64(setting) //nolint:gosec // a size is positive
+	return stat.Bavail * block, cmp.Or(given, min(usualReserve, stat.Blocks*block/10))
+}
+
+func (d *disk) measure(f *folder) {
+	free, reserve := Space(f.path, f.reserve)
+	switch low := free < reserve; {
 	case d.low.Swap(low) == low:
 	case low:
 		f.log.Error("the disk is nearly full, so no new action is taken; free space, or shorten times.keep", "folder", f.path, "free", free, "reserve", reserve)

@@ -23,12 +23,12 @@ func (s Scrape) Counter(name, help string, value float64, labels ...string) {
 }
 
 // Flag adds 1 or 0.
-func (s Scrape) Flag(name, help string, set bool) {
+func (s Scrape) Flag(name, help string, set bool, labels ...string) {
 	value := 0.0
 	if set {
 		value = 1
 	}
-	s.Gauge(name, help, value)
+	s.Gauge(name, help, value, labels...)
 }
 
 func (s Scrape) add(kind prometheus.ValueType, name, help string, value float64, pairs []string) {

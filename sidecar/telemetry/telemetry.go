@@ -9,6 +9,7 @@ package telemetry
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,6 +25,8 @@ type Reporter struct {
 
 	requests, actions, votes, effects, cardFailures *prometheus.CounterVec
 	policy, target, ledger, people                  *prometheus.HistogramVec
+	// openCards is reported at a scrape, beside the other limits' refusals.
+	openCards atomic.Uint64
 
 	// tracer is nil unless traces are exported.
 	tracer trace.Tracer
@@ -152,3 +155,13 @@ func (r *Reporter) CardFailed(deployment string) {
 		r.cardFailures.WithLabelValues(deployment).Inc()
 	}
 }
+
+// RefusedForOpenCards counts a proposal that met limits.open_cards.
+func (r *Reporter) RefusedForOpenCards() {
+	if r != nil {
+		r.openCards.Add(1)
+	}
+}
+
+// OpenCardsRefusals returns that count.
+func (r *Reporter) OpenCardsRefusals() uint64 { return r.openCards.Load() }
