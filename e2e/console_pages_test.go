@@ -1,14 +1,12 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -106,33 +104,14 @@ func TestConsoleResumes(t *testing.T) {
 	s.Agent("bot").Propose(refund(small)).Is(record.Executed)
 }
 
-var timeConsole = flag.Bool("time-console", false, "load the console with 1,000 pending actions and a 10 MiB payload, and log its times")
-
 func TestConsolePagesStaySmall(t *testing.T) {
 	t.Parallel()
-	actions, size, rounds := 1, 1<<20, 1
-	if *timeConsole {
-		actions, size, rounds = 1000, 10<<20, 9
-	}
-	s := harness.New(t)
-	s.Config.Limits["open_cards"] = "2000"
-	s.Start()
-	huge := pending(t, s, harness.Request(http.MethodPost, "/v1/notes").With("text/plain", strings.Repeat("0123456789abcde\n", size/16)))
-	var usual *harness.Action
-	for i := range actions {
-		usual = pending(t, s, refund(large+i))
-	}
-	lee := signedIn(t, s, "lee")
+	s := harness.Start(t)
+	huge := pending(t, s, harness.Request(http.MethodPost, "/v1/notes").With("text/plain", strings.Repeat("0123456789abcde\n", 1<<16)))
+	usual, lee := pending(t, s, refund(large)), signedIn(t, s, "lee")
 	for name, path := range map[string]string{"queue": "", "card": "actions/" + usual.ID, "huge card": "actions/" + huge.ID, "search": "search?q=nothing"} {
-		var times []time.Duration
-		for range rounds {
-			start := time.Now()
-			if page := lee.get(path).is(http.StatusOK); len(page.body) > 200<<10 {
-				t.Errorf("the %s has %d bytes", name, len(page.body))
-			}
-			times = append(times, time.Since(start))
+		if page := lee.get(path).is(http.StatusOK); len(page.body) > 200<<10 {
+			t.Errorf("the %s has %d bytes", name, len(page.body))
 		}
-		slices.Sort(times)
-		t.Logf("%s: median %s", name, times[rounds/2])
 	}
 }
