@@ -78,10 +78,10 @@ func TestReplacingATokenEndsItsStreamAndItsWait(t *testing.T) {
 	stream := viaProxy(t, s).stream(get("/v1/balance"))
 	defer stream.Body.Close()
 	wait := s.Meanwhile(func() *harness.Reply { return s.Agent("bot").Waiting(rig.Patience).Propose(refund(large)) })
-	onlyPending(t, s)
+	action := onlyPending(t, s)
 	s.Config.Agents["bot"] = rig.Identity{Token: s.Config.AddFile("next.token", []byte(rig.Token("next"))), Owner: "dana"}
 	s.Reload()
-	wait().Refused(wire.Unauthenticated)
+	equal(t, "the action that the refusal names", wait().Refused(wire.Unauthenticated).ID, action.ID)
 	if _, err := io.ReadAll(stream.Body); err == nil {
 		t.Error("the stream ended as if it were whole")
 	}

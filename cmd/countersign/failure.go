@@ -99,7 +99,7 @@ func callersFault(err error) bool {
 // turnedDown reports whether the sidecar said that a request started nothing.
 func turnedDown(err error) bool {
 	p, ok := errors.AsType[*wire.Problem](err)
-	return ok && (p.Status < http.StatusInternalServerError || isBusy(p))
+	return ok && !p.EndedAWait() && (p.Status < http.StatusInternalServerError || isBusy(p))
 }
 
 // report prints a command's error, and returns the code to exit with.

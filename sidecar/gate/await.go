@@ -18,6 +18,7 @@ func (g *Gate) await(ctx context.Context, h *held, wait time.Duration, presented
 		return h, false, nil
 	}
 	id, v := h.id(), load.Of(ctx)
+	defer func() { err = revokedDuring(ctx, id, err) }()
 	changed, stop := g.ledger.Watch(recordKey(id))
 	defer stop()
 	patience, cancel := context.WithTimeout(g.background.draining, wait)

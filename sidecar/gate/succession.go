@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -95,6 +96,21 @@ func (g *Gate) awaited(ctx context.Context, id string) (*held, error) {
 		err = g.recognises(h.Proposal.Actor)
 	}
 	return h, err
+}
+
+// revokedDuring keeps a refused token from passing for a request that started nothing.
+func revokedDuring(ctx context.Context, id string, err error) error {
+	cause := err
+	if errors.Is(err, context.Canceled) {
+		cause = context.Cause(ctx)
+	}
+	problem, refused := errors.AsType[*wire.Problem](cause)
+	if !refused || problem.Code != wire.Unauthenticated {
+		return err
+	}
+	named := *problem
+	named.ID, named.Next = id, "Action "+id+" stands and may still run; read it with a token that the sidecar accepts."
+	return &named
 }
 
 // stillHas fails if the config in force has lost or changed a target since this gate's.

@@ -80,7 +80,7 @@ func unaccepted(p *wire.Problem) *result {
 		r.say(fmt.Sprintf("Call the tool %s with {\"id\":%q} to get the result.", wire.WaitTool, p.ID))
 		return r
 	}
-	if p.Code != wire.Unavailable && p.Code != wire.Internal {
+	if p.Code != wire.Unavailable && p.Code != wire.Internal && !p.EndedAWait() {
 		return refusal(notAccepted, p)
 	}
 	r := refusal(noNews, p)

@@ -122,6 +122,9 @@ func Revoked() *Problem {
 	return Refuse(Unauthenticated, "Call again with a token that the sidecar accepts.", "the token of this call was revoked while it was open")
 }
 
+// EndedAWait reports whether a token was refused after its action had been recorded.
+func (p *Problem) EndedAWait() bool { return p.Code == Unauthenticated && p.ID != "" }
+
 // About names the action that the problem concerns.
 func (p *Problem) About(r *record.Record) *Problem {
 	p.ID, p.State = r.Proposal.ID, r.State
