@@ -91,7 +91,7 @@ func TestReplacingATokenEndsItsStreamAndItsWait(t *testing.T) {
 func TestAnMCPCallIsCancelledAcrossAReload(t *testing.T) {
 	t.Parallel()
 	s := harness.Start(t)
-	send := func(message string) *harness.Reply {
+	send := func(message string) {
 		request, _ := http.NewRequest(http.MethodPost, "http://"+s.At.Agents+"/mcp/payments", strings.NewReader(`{"jsonrpc":"2.0",`+message+`}`))
 		request.Header = http.Header{
 			"Authorization": {"Bearer " + rig.Token("bot")}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
@@ -100,15 +100,15 @@ func TestAnMCPCallIsCancelledAcrossAReload(t *testing.T) {
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
 			t.Error(err)
-			return nil
+			return
 		}
 		_ = response.Body.Close()
-		return nil
 	}
 	release := s.Target.Stall()
 	call := s.Meanwhile(func() *harness.Reply {
-		return send(fmt.Sprintf(`"id":1,"method":"tools/call","params":{"name":"request","arguments":{"method":"POST","path":"/v1/refunds","headers":{"content-type":"application/json"},"body":%q}}`,
+		send(fmt.Sprintf(`"id":1,"method":"tools/call","params":{"name":"request","arguments":{"method":"POST","path":"/v1/refunds","headers":{"content-type":"application/json"},"body":%q}}`,
 			refund(small).Arguments.Body))
+		return nil
 	})
 	s.Target.AwaitCalls(1)
 	s.Config.AddAgent("newcomer", "")
