@@ -32,8 +32,8 @@ type job struct {
 
 	mu              sync.Mutex
 	proposals, runs int
-	// unanswered counts the proposals that got neither an action nor a refusal.
-	unanswered int
+	// unanswered counts the proposals that got neither an action nor a refusal, and unconfirmed those refused for want of the ledger.
+	unanswered, unconfirmed int
 	// approved has the digests for which every vote that is needed has been sent.
 	approved []envelope.Digest
 	// unmarked is the one digest of an asked action that came without may_have_run.

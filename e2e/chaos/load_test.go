@@ -150,8 +150,12 @@ func (e *errand) propose() {
 		})
 		if err != nil {
 			e.action = nil
-			if codeOf(err) == "" {
+			switch codeOf(err) {
+			case "":
 				e.note(func() { e.unanswered++ })
+			case wire.Unavailable:
+				e.note(func() { e.unconfirmed++ })
+			default:
 			}
 		}
 		return err == nil

@@ -26,7 +26,7 @@ func (w *world) audit() {
 		time.Sleep(time.Second)
 	}
 
-	consumed, unknown := make(map[*job]int), make(map[*job][]string)
+	consumed, unknown := make(map[*job]int), make(map[*job][]*record.Record)
 	lastRun := make(map[*job]string)
 	for _, r := range records {
 		j := w.jobOf(r)
@@ -35,7 +35,7 @@ func (w *world) audit() {
 			lastRun[j] = max(lastRun[j], r.Proposal.ID)
 		}
 		if r.State == record.Unknown {
-			unknown[j] = append(unknown[j], r.Proposal.ID)
+			unknown[j] = append(unknown[j], r)
 		}
 		if !j.plan.asked() || j.followed == r.Proposal.ID {
 			j.hear(report{r.Proposal.ID, r.State, r.Proposal.Digest, r.Proposal.MayHaveRun})
@@ -54,8 +54,10 @@ func (w *world) audit() {
 			if j.runs > 1+j.unanswered {
 				w.book.object("job %d ran %d times, though only %d of its proposals went unanswered", j.number, j.runs, j.unanswered)
 			}
-			if slices.ContainsFunc(unknown[j], func(id string) bool { return id < lastRun[j] }) {
-				w.book.object("job %d was sent as %s without a person, after an attempt that ended unknown: %v", j.number, lastRun[j], unknown[j])
+			earlier := slices.DeleteFunc(unknown[j], func(r *record.Record) bool { return r.Proposal.ID >= lastRun[j] })
+			// A sidecar that could not confirm its claim has sent nothing, even if a long outage keeps it from recording that.
+			if len(earlier) > j.unconfirmed {
+				w.book.object("job %d was sent as %s without a person, after an attempt that ended unknown: %+v", j.number, lastRun[j], earlier[0].Claims)
 			}
 		})
 	}

@@ -112,8 +112,13 @@ func (g *Gate) awaitTwin(ctx context.Context, intent string) (ledger.Version, er
 		case err != nil:
 			return ledger.Absent, err
 		case beat.Version == ledger.Absent && !g.blind():
+			sight := g.blindUntil.Load()
 			if err := g.settleRunning(ctx); err != nil {
 				return ledger.Absent, err
+			}
+			// The dead replica's attempt may then have passed for a live one's.
+			if g.blindUntil.Load() != sight {
+				continue
 			}
 			marker, err = g.ledger.Get(ctx, flightKey(intent))
 			return marker.Version, err
