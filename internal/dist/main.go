@@ -52,8 +52,12 @@ func release(out, version string, platforms []string) error {
 		if err != nil {
 			return fmt.Errorf("building for %s: %w", platform, err)
 		}
+		terms, err := notices(system, arch)
+		if err != nil {
+			return fmt.Errorf("gathering licences for %s: %w", platform, err)
+		}
 		folder := strings.Join([]string{program, version, system, arch}, "_")
-		archive, err := pack(folder, committed, append([]file{binary}, files...))
+		archive, err := pack(folder, committed, append([]file{binary, terms}, files...))
 		if err != nil {
 			return err
 		}
@@ -118,15 +122,20 @@ func build(version, system, arch string) (file, error) {
 	}
 	defer os.RemoveAll(dir)
 	binary := filepath.Join(dir, program)
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w -X main.version="+version, "-o", binary, "./cmd/"+program)
-	// Each is set so that the builder's own settings do not reach the binary.
-	cmd.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0", "GOFLAGS=-trimpath", "GOAMD64=v1", "GOARM64=v8.0")
-	cmd.Stderr = os.Stderr
+	cmd := goFor(system, arch, "build", "-buildvcs=false", "-ldflags=-s -w -X main.version="+version, "-o", binary, "./cmd/"+program)
 	if err := cmd.Run(); err != nil {
 		return file{}, err
 	}
 	content, err := os.ReadFile(binary)
 	return file{program, 0o755, content}, err
+}
+
+func goFor(system, arch string, args ...string) *exec.Cmd {
+	cmd := exec.Command("go", args...)
+	// Each is set so that the builder's own settings do not reach the binary.
+	cmd.Env = append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0", "GOFLAGS=-trimpath", "GOAMD64=v1", "GOARM64=v8.0")
+	cmd.Stderr = os.Stderr
+	return cmd
 }
 
 // pack stands in for tar, whose flags for owner, order and time differ between Linux and macOS.
