@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/countersign-dev/countersign/sidecar/config"
@@ -28,6 +29,7 @@ func (s *Sidecar) openLedger() (func(namespace string) ledger.Ledger, error) {
 		return nil, err
 	}
 	s.closers = append(s.closers, store.Close)
+	s.redis, s.loginFrom = store, c
 	if err := store.Check(context.Background()); errors.Is(err, ledger.ErrUnavailable) {
 		s.log.Warn("Redis is away; nothing runs until it answers", "error", err)
 	} else if err != nil {
@@ -36,12 +38,26 @@ func (s *Sidecar) openLedger() (func(namespace string) ledger.Ledger, error) {
 	return store.Ledger, nil
 }
 
-func openRedis(c *config.Config, log *slog.Logger) (*ledger.Redis, error) {
-	r := c.Redis
-	store, err := ledger.OpenRedis(ledger.RedisConfig{
+// renewLogin hands Redis's client the credentials in c, unless they are for another Redis.
+func (s *Sidecar) renewLogin(c *config.Config) {
+	if s.redis == nil {
+		return
+	}
+	if changes := s.loginFrom.ChangesTo(c); changes.Touch("ledger") && !slices.Contains(changes, "ledger") {
+		s.redis.Renew(redisConfig(c.Redis))
+		s.loginFrom = c
+	}
+}
+
+func redisConfig(r *config.Redis) ledger.RedisConfig {
+	return ledger.RedisConfig{
 		Addresses: r.Addresses, SentinelMaster: r.SentinelMaster, Cluster: r.Cluster, DB: r.DB, TLS: r.TLS, Replicas: r.Replicas,
 		Username: r.Username, Password: r.Password.Reveal(), SentinelUsername: r.SentinelUsername, SentinelPassword: r.SentinelPassword.Reveal(),
-	}, log)
+	}
+}
+
+func openRedis(c *config.Config, log *slog.Logger) (*ledger.Redis, error) {
+	store, err := ledger.OpenRedis(redisConfig(c.Redis), log)
 	if err == nil {
 		store.Ledger(c.Name) // checks cover the namespaces that are open
 	}

@@ -69,6 +69,8 @@ func (s *Sidecar) reload(ctx context.Context, asked bool) {
 	r.files = files
 	var changes config.Changes
 	if err == nil {
+		// Ahead of the rest, which cannot be recorded without it.
+		s.renewLogin(c)
 		if changes = current.config.ChangesTo(c); len(changes) > 0 {
 			err = s.replace(ctx, current, c, changes)
 		}
@@ -141,6 +143,8 @@ func (s *Sidecar) recordReload(ctx context.Context, g *generation, changes confi
 	if g.policy != nil && g.policy.inForce.ID() != g.gate.PolicyID() {
 		recordPolicy(ctx, s.audit.journal, g.policy.inForce)
 	}
+	reread := time.NewTicker(watchEvery)
+	defer reread.Stop()
 	for first := true; ; first = false {
 		err := s.audit.journal.Reload(ctx, changes)
 		if err == nil {
@@ -154,6 +158,11 @@ func (s *Sidecar) recordReload(ctx context.Context, g *generation, changes confi
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(50 * time.Millisecond):
+		case <-reread.C:
+			// The ledger may be away only because its password has changed again.
+			if c, _, err := g.config.Reload(); err == nil {
+				s.renewLogin(c)
+			}
 		}
 	}
 }

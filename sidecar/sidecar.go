@@ -31,6 +31,10 @@ type Sidecar struct {
 	agents, admin *listener
 	closers       []func() error
 
+	// redis is nil for the embedded ledger. loginFrom is the config whose credentials it was last given.
+	redis     *ledger.Redis
+	loginFrom *config.Config
+
 	current   atomic.Pointer[generation]
 	reloading reloading
 	// stopPolicy ends the watch on the policy, and waits for that.

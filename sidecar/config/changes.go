@@ -19,8 +19,11 @@ func (c Changes) Touch(keys ...string) bool {
 
 // NeedRestart returns those that a running sidecar cannot take.
 func (c Changes) NeedRestart() Changes {
-	fixed := []string{"name", "listen", "admin", "tls", "data", "ledger", "replica", "audit", "signing_key", "log.format"}
-	return slices.DeleteFunc(slices.Clone(c), func(key string) bool { return key != "policy" && !Changes{key}.Touch(fixed...) })
+	fixed := []string{"name", "listen", "admin", "tls", "data", "replica", "audit", "signing_key", "log.format"}
+	return slices.DeleteFunc(slices.Clone(c), func(key string) bool {
+		// What lies below these two is how to log in.
+		return key != "policy" && key != "ledger" && !Changes{key}.Touch(fixed...)
+	})
 }
 
 // ChangesTo compares values, so neither the file's layout nor a default that is
@@ -46,6 +49,12 @@ func (c *Config) ChangesTo(next *Config) Changes {
 	differ("tls", []KeyPair{c.Listen.TLS, c.Admin.TLS}, []KeyPair{next.Listen.TLS, next.Admin.TLS})
 	differ("log.format", c.Log.JSON, next.Log.JSON)
 	differ("log.level", c.Log.Level, next.Log.Level)
+	if a, b := c.Redis, next.Redis; a != nil && b != nil {
+		differ("ledger.username", a.Username, b.Username)
+		differ("ledger.password", a.Password, b.Password)
+		differ("ledger.sentinel.username", a.SentinelUsername, b.SentinelUsername)
+		differ("ledger.sentinel.password", a.SentinelPassword, b.SentinelPassword)
+	}
 	if c.Bundle != nil && next.Bundle != nil {
 		differ("policy.token", c.Bundle.token, next.Bundle.token)
 		differ("policy.every", c.Bundle.Every, next.Bundle.Every)
@@ -72,10 +81,13 @@ func (c *Changes) note(key string, a, b reflect.Value) {
 func (c *Config) comparable() Config {
 	plain := *c
 	plain.Listen.TLS, plain.Admin.TLS, plain.Log = KeyPair{}, KeyPair{}, Log{}
-	if c.Redis != nil && c.Redis.TLS != nil {
-		plain.Redis = new(*c.Redis)
-		plain.Redis.TLS = c.Redis.TLS.Clone()
-		plain.Redis.TLS.RootCAs, plain.Redis.TLS.Certificates = nil, nil
+	if c.Redis != nil {
+		r := *c.Redis
+		r.Username, r.Password, r.SentinelUsername, r.SentinelPassword = "", Secret{}, "", Secret{}
+		if r.TLS = r.TLS.Clone(); r.TLS != nil {
+			r.TLS.RootCAs, r.TLS.Certificates = nil, nil
+		}
+		plain.Redis = &r
 	}
 	if c.Bundle != nil {
 		plain.Bundle = &Bundle{source: c.Bundle.source}

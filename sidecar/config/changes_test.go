@@ -41,7 +41,10 @@ targets:
 	check("api.key", "two", nil, nil)
 	check("tools.key", "two", config.Changes{"targets.tools.mcp.env.KEY"}, nil)
 	other, _ := ca.Issue("a.test", time.Now())
-	check("ca.pem", ca.PEM+other, config.Changes{"ledger.ca", "targets.api.http.ca"}, config.Changes{"ledger.ca"})
+	check("ca.pem", ca.PEM+other, config.Changes{"ledger.ca", "targets.api.http.ca"}, nil)
+	check("followed.yaml", strings.Replace(base, "ca.pem}", "ca.pem, username: next, password: 'file:api.key'}", 1), config.Changes{"ledger.password", "ledger.username"}, nil)
+	check("followed.yaml", strings.Replace(base, "127.0.0.1", "127.0.0.2", 1), config.Changes{"ledger", "ledger.password", "ledger.username"}, config.Changes{"ledger"})
+	check("followed.yaml", base, config.Changes{"ledger"}, config.Changes{"ledger"})
 	check("followed.yaml", base+"log: {level: debug, format: json}\ntls: {admin: {cert: c, key: k}}\nlimits: {result: 1KB}",
 		config.Changes{"limits", "log.format", "log.level", "tls"}, config.Changes{"log.format", "tls"})
 }

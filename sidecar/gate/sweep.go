@@ -126,7 +126,7 @@ func (s *spell) note(log *slog.Logger, now time.Time, err error) {
 		*s = spell{}
 	case err != nil && now.Sub(s.logged) >= time.Minute:
 		message := "the ledger cannot be used, so waiting actions stand still"
-		if onlySkipped(err) {
+		if errors.Is(err, ledger.ErrDamaged) {
 			message = "a key of the ledger cannot be used, so what needs it stands still; repair or delete it"
 		}
 		log.Error(message, "error", err)

@@ -56,6 +56,8 @@ var (
 	ErrIncarnation = errors.New("ledger: another incarnation")
 	// ErrUnavailable means that the store gave no answer.
 	ErrUnavailable = errors.New("ledger unavailable")
+	// ErrDamaged comes with [ErrUnavailable], and means that a key holds what no ledger wrote.
+	ErrDamaged = errors.New("a key is damaged")
 	// ErrPosition means that a position did not come from this ledger.
 	ErrPosition = errors.New("ledger: not a position in this log")
 )

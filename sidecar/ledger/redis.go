@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -57,19 +58,22 @@ func (c RedisConfig) validate() error {
 //   - A call ends within about a second, answered or not.
 //   - A read can show a write that no replica has yet. Losing it changes the incarnation.
 type Redis struct {
-	config RedisConfig
-	client redis.UniversalClient
-	log    *slog.Logger
+	// config is as it was at the start. Credentials are those of login.
+	config    RedisConfig
+	login     atomic.Pointer[login]
+	log       *slog.Logger
+	clientLog *clientLog
 
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	listener sync.WaitGroup
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	background sync.WaitGroup
 	// reopened tells the listener that the namespaces have changed.
 	reopened chan struct{}
 
 	mu sync.Mutex
 	// namespaces is replaced, never changed.
-	namespaces []*namespace
+	namespaces     []*namespace
+	abandonRenewal context.CancelFunc
 }
 
 // OpenRedis connects only when it must, so it succeeds while Redis is away.
@@ -77,11 +81,13 @@ func OpenRedis(c RedisConfig, log *slog.Logger) (*Redis, error) {
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
+	r := &Redis{config: c, log: log, clientLog: &clientLog{log: log}, reopened: make(chan struct{}, 1), abandonRenewal: func() {}}
+	r.clientLog.hide(c)
 	// go-redis has one logger for the process.
-	redis.SetLogger(&clientLog{log: log, config: c})
-	r := &Redis{config: c, client: c.newClient(), log: log, reopened: make(chan struct{}, 1)}
+	redis.SetLogger(r.clientLog)
+	r.login.Store(&login{c, c.newClient()})
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
-	r.listener.Go(r.listen)
+	r.background.Go(r.listen)
 	return r, nil
 }
 
@@ -126,9 +132,6 @@ func (r *Redis) Close() error {
 	for _, n := range r.openNamespaces() {
 		_ = n.Close() // it cannot fail
 	}
-	r.listener.Wait()
-	if err := r.client.Close(); !errors.Is(err, redis.ErrClosed) {
-		return err
-	}
-	return nil
+	r.background.Wait()
+	return r.login.Load().close()
 }

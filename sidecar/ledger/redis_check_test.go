@@ -174,7 +174,8 @@ func TestAPasswordThatRedisQuotesGoesNowhere(t *testing.T) {
 	}
 
 	var written bytes.Buffer
-	log := &clientLog{log: slog.New(slog.NewTextHandler(&written, nil)), config: c}
+	log := &clientLog{log: slog.New(slog.NewTextHandler(&written, nil))}
+	log.hide(c)
 	for range 100 {
 		log.Printf(t.Context(), "refused: %s", c.Password)
 	}

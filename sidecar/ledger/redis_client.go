@@ -9,6 +9,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -42,22 +43,38 @@ func (c RedisConfig) dial(ctx context.Context, _, address string) (net.Conn, err
 	if path, isSocket := strings.CutPrefix(address, "unix:"); isSocket {
 		network, address = "unix", path
 	}
-	if c.TLS != nil {
-		return (&tls.Dialer{NetDialer: dialer, Config: c.TLS}).DialContext(ctx, network, address)
+	if c.TLS == nil {
+		return dialer.DialContext(ctx, network, address)
 	}
-	return dialer.DialContext(ctx, network, address)
+	conn, err := (&tls.Dialer{NetDialer: dialer, Config: c.TLS}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return checkableTLS{conn.(*tls.Conn)}, nil
+}
+
+// checkableTLS lets the pool see that Redis has hung up, as it does without TLS.
+// Otherwise each closed connection would fail one call, since none is repeated.
+type checkableTLS struct{ *tls.Conn }
+
+func (c checkableTLS) SyscallConn() (syscall.RawConn, error) {
+	return c.NetConn().(syscall.Conn).SyscallConn()
 }
 
 // An exchange talks to one server.
 type exchange func(ctx context.Context, server *redis.Client) error
 
+func (r *Redis) exchange(ctx context.Context, key string, within time.Duration, talk exchange) error {
+	return r.login.Load().exchange(ctx, key, within, talk)
+}
+
 // exchange runs talk with the master of key. It goes round the Cluster client,
 // which resends after a lost reply and could take WAIT to another connection.
-func (r *Redis) exchange(ctx context.Context, key string, within time.Duration, talk exchange) error {
+func (l *login) exchange(ctx context.Context, key string, within time.Duration, talk exchange) error {
 	ctx, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
 	var err error
-	switch client := r.client.(type) {
+	switch client := l.client.(type) {
 	case *redis.Client:
 		err = talk(ctx, client)
 	case *redis.ClusterClient:
@@ -72,7 +89,7 @@ func (r *Redis) exchange(ctx context.Context, key string, within time.Duration, 
 	if err == nil {
 		return nil
 	}
-	return unavailable(r.config.explain(err))
+	return unavailable(l.config.explain(err))
 }
 
 // An unfitError is a failure that waiting will not mend.
@@ -106,6 +123,8 @@ func (c RedisConfig) explain(err error) error {
 		return unfit("an address given for Redis is not a Sentinel; list the Sentinels, or leave out the master's name")
 	case c.SentinelMaster != "" && errors.Is(err, redis.Nil):
 		return unfit("no Sentinel knows a master named %q; check the name", c.SentinelMaster)
+	case says("wrongtype"):
+		return fmt.Errorf("%w: %s", ErrDamaged, text)
 	case code == "OOM":
 		return errors.New("redis is out of memory; raise its maxmemory")
 	case errors.Is(err, context.DeadlineExceeded):
@@ -127,11 +146,18 @@ func (c RedisConfig) scrub(text string) string {
 
 // clientLog passes on each kind of message from go-redis once a minute.
 type clientLog struct {
-	log    *slog.Logger
-	config RedisConfig
+	log *slog.Logger
 
 	mu   sync.Mutex
 	said map[string]time.Time
+	// hidden has the passwords of every login so far.
+	hidden []RedisConfig
+}
+
+func (l *clientLog) hide(c RedisConfig) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hidden = append(l.hidden, RedisConfig{Password: c.Password, SentinelPassword: c.SentinelPassword})
 }
 
 func (l *clientLog) Printf(_ context.Context, format string, args ...any) {
@@ -144,5 +170,9 @@ func (l *clientLog) Printf(_ context.Context, format string, args ...any) {
 		l.said = make(map[string]time.Time)
 	}
 	l.said[format] = time.Now()
-	l.log.Info("redis client", "detail", l.config.scrub(fmt.Sprintf(format, args...)))
+	detail := fmt.Sprintf(format, args...)
+	for _, c := range l.hidden {
+		detail = c.scrub(detail)
+	}
+	l.log.Info("redis client", "detail", detail)
 }

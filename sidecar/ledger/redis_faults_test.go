@@ -209,3 +209,30 @@ func TestAGroupIsBoundedInBytes(t *testing.T) {
 		}
 	}
 }
+
+func TestAConnectionThatRedisClosedWhileIdleCostsNoCall(t *testing.T) {
+	t.Parallel()
+	for _, secure := range []bool{false, true} {
+		server := redistest.Start(t, redistest.Options{TLS: secure, ACL: RedisACL(deployment)})
+		s := openRedis(t, asUser(standalone(server)))
+		s.put("key", "value")
+		if closed, err := server.Do("client", "kill", "user", redistest.Username).Int(); closed == 0 {
+			t.Fatalf("nothing was closed: %v", err)
+		}
+		s.wantValue("key", "value")
+	}
+}
+
+func TestOnlyAKeyOfTheWrongTypeIsCalledDamaged(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, redistest.Options{})
+	s := openRedis(t, standalone(server))
+	server.Do("lpush", shop+"k:key", "x")
+	if _, err := s.Get(t.Context(), "key"); !errors.Is(err, ErrDamaged) || !errors.Is(err, ErrUnavailable) {
+		t.Errorf("a list in a key's place: %v", err)
+	}
+	server.Kill()
+	if _, err := s.Get(t.Context(), "key"); errors.Is(err, ErrDamaged) || !errors.Is(err, ErrUnavailable) {
+		t.Errorf("an outage: %v", err)
+	}
+}

@@ -148,7 +148,7 @@ func (r *Redis) subscribe(key string) error {
 			err = subscription.Ping(ctx)
 		}
 	}
-	return r.config.explain(err)
+	return r.login.Load().config.explain(err)
 }
 
 // follow brings the subscribed channels into line with the open namespaces.

@@ -16,6 +16,8 @@ type Ledger struct {
 	Username string    `yaml:"username,omitempty"`
 	Password string    `yaml:"password,omitempty"`
 	CA       string    `yaml:"ca,omitempty"`
+	Cert     string    `yaml:"cert,omitempty"`
+	Key      string    `yaml:"key,omitempty"`
 }
 
 // Sentinel says whom to ask for the master.
