@@ -2,7 +2,7 @@ TOOLS   := $(CURDIR)/.tools
 SKIPPED := $(TOOLS)/skipped-tests
 LINTER  := $(TOOLS)/bin/golangci-lint
 
-LINTER_VERSION := 2.15.0
+LINTER_VERSION := 2.16.0
 
 # For example: make test TESTFLAGS=-race; make bench BENCHFLAGS='-rounds 9'; make chaos SEED=7; make fuzz FUZZFLAGS='-time 1m'
 TESTFLAGS  ?=

@@ -9,7 +9,7 @@ RUN apk add --no-cache nftables
 COPY deploy/egress.nft /etc/countersign/egress.nft
 ENTRYPOINT ["nft", "--file", "/etc/countersign/egress.nft"]
 
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.27 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

@@ -35,13 +35,13 @@ func TestPlainClientsUnderRun(t *testing.T) {
 		client       plainClient
 		scheme, host string
 	}
-	fetch, urllib := scripted("node-24", "js/request.js", "fetch"), scripted("python-3.13", "python/request.py", "urllib")
+	fetch, urllib := scripted("node", "js/request.js", "fetch"), scripted("python-3.13", "python/request.py", "urllib")
 	each(t, map[string]setup{
 		"curl":                   {curlCommand, "https", "localhost"},
 		"curl without TLS":       {curlCommand, "http", "localhost"},
 		"Node fetch":             {fetch, "https", "localhost"},
 		"Node fetch without TLS": {fetch, "http", "127.0.0.1"},
-		"Node https":             {scripted("node-24", "js/request.js", "https"), "https", "127.0.0.1"},
+		"Node https":             {scripted("node", "js/request.js", "https"), "https", "127.0.0.1"},
 		"Python urllib":          {urllib, "https", "127.0.0.1"},
 		"Python requests":        {scripted("python-3.13", "python/request.py", "requests"), "https", "localhost"},
 		"Python httpx":           {scripted("python-3.13", "python/request.py", "httpx"), "https", "localhost"},

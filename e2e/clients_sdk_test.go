@@ -20,7 +20,7 @@ func TestStripeSDKUnderRun(t *testing.T) {
 	script := filepath.Join(testtools.Node(t, "e2e/js", "stripe.js").Dir, "stripe.js")
 	s := newClientStage(t, deadEnd(t, "https", "localhost"))
 	s.Start()
-	s.run(testtools.Program(t, "node-24"), script, s.public, "refund", "1200").succeeds("succeeded")
+	s.run(testtools.Program(t, "node"), script, s.public, "refund", "1200").succeeds("succeeded")
 	equal(t, "the refund", s.sent(http.MethodPost, 1)[0].Body, "charge=ch_1&amount=1200")
 }
 

@@ -53,7 +53,7 @@ func TestMCPConformance(t *testing.T) {
 		r.Out.Header.Set("Authorization", "Bearer "+rig.Token("bot"))
 	}})
 	defer front.Close()
-	suite := testtools.Node(t, "e2e/js", "mcp-conformance.cjs")
+	suite := testtools.Node(t, "e2e/js", "node_modules/@modelcontextprotocol/conformance/dist/index.js")
 	suite.Args = append(suite.Args, "server", "--suite", "all", "--url", front.URL+"/mcp/crm")
 	// It exits with 1 for the scenarios that do not apply.
 	output, _ := suite.CombinedOutput()

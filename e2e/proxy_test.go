@@ -1,12 +1,11 @@
 package e2e
 
 import (
+	"encoding/json/v2"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
 	"github.com/countersign-dev/countersign/sidecar/record"

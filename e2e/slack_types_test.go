@@ -1,10 +1,9 @@
 package e2e
 
 import (
+	"encoding/json/jsontext"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/approvers/slack/slacktest"
 	"github.com/countersign-dev/countersign/e2e/internal/harness"

@@ -5,6 +5,8 @@ import (
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/base64"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"encoding/pem"
 	"flag"
 	"maps"
@@ -12,9 +14,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
 	"github.com/countersign-dev/countersign/e2e/internal/rig"

@@ -2,11 +2,10 @@ package envelope_test
 
 import (
 	"crypto/ed25519"
+	"encoding/json/jsontext"
 	"errors"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 )

@@ -2,10 +2,9 @@ package envelope_test
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"slices"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 )

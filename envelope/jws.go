@@ -4,8 +4,7 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"encoding/base64"
-
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 )
 
 const algEdDSA = "EdDSA"

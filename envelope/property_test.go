@@ -2,6 +2,8 @@ package envelope_test
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -10,9 +12,6 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 )

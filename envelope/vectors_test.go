@@ -3,14 +3,13 @@ package envelope_test
 import (
 	"crypto/ed25519"
 	"encoding/base64"
+	"encoding/json/v2"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/envelope"
 )

@@ -3,14 +3,13 @@ package executors_test
 import (
 	"bufio"
 	"bytes"
+	"encoding/json/jsontext"
 	"io"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (

@@ -1,7 +1,7 @@
 package executors
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors/internal/httpexec"
 	"github.com/countersign-dev/countersign/executors/internal/httpreq"

@@ -2,12 +2,11 @@ package executors
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"maps"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/mcpexec"

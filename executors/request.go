@@ -2,11 +2,10 @@ package executors
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"

@@ -1,12 +1,11 @@
 package policy
 
 import (
+	"encoding/json/jsontext"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 )

@@ -1,12 +1,12 @@
 package policy
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"math/big"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/util"
 )

@@ -1,12 +1,11 @@
 package policy
 
 import (
+	"encoding/json/jsontext"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/rego"

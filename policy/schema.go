@@ -1,8 +1,9 @@
 package policy
 
 import (
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
+
 	"github.com/open-policy-agent/opa/v1/types"
 )
 

@@ -3,12 +3,12 @@ package policy
 import (
 	"cmp"
 	jsonv1 "encoding/json"
+	"encoding/json/jsontext"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
 )

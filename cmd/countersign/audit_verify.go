@@ -3,11 +3,10 @@ package main
 import (
 	"context"
 	"crypto/ed25519"
+	"encoding/json/v2"
 	"fmt"
 	"os"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/sidecar/audit"

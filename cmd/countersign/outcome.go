@@ -1,13 +1,12 @@
 package main
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/sidecar/record"

@@ -1,10 +1,9 @@
 package main
 
 import (
+	"encoding/json/jsontext"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/sidecar/client"
 	"github.com/countersign-dev/countersign/sidecar/record"

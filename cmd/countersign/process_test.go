@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"os"
@@ -16,7 +17,6 @@ import (
 	"time"
 
 	"github.com/creack/pty"
-	"github.com/go-json-experiment/json"
 )
 
 // hangLimit only turns a hang into a failure.

@@ -1,14 +1,13 @@
 package main
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/wire"

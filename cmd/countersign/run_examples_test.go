@@ -18,7 +18,7 @@ func TestTheExampleAgents(t *testing.T) {
 			return []string{testtools.Program(t, "python3"), filepath.Join(examples, "python", "agent.py")}
 		},
 		"TypeScript": func(t *testing.T) []string {
-			return []string{testtools.Program(t, "node-24"), filepath.Join(examples, "typescript", "agent.mts")}
+			return []string{testtools.Program(t, "node"), filepath.Join(examples, "typescript", "agent.mts")}
 		},
 		"Go": func(t *testing.T) []string {
 			agent := filepath.Join(t.TempDir(), "agent")

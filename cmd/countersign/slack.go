@@ -1,10 +1,9 @@
 package main
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"io/fs"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/approvers/slack"
 	"github.com/countersign-dev/countersign/sidecar/config"

@@ -3,12 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"os"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/sidecar/record"
 	"github.com/countersign-dev/countersign/sidecar/wire"

@@ -2,13 +2,12 @@ package main
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/approvers/slack/slacktest"
 	"github.com/countersign-dev/countersign/e2e/internal/rig"

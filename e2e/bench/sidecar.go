@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/e2e/internal/rig"
 	"github.com/countersign-dev/countersign/rego"

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"encoding/json/v2"
 	"flag"
 	"os"
 	"path/filepath"
@@ -8,8 +9,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/e2e/internal/harness"
 	"github.com/countersign-dev/countersign/internal/testtools"

@@ -1,12 +1,11 @@
 package chaos
 
 import (
+	"encoding/json/v2"
 	"path"
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/e2e/internal/rig"
 	"github.com/countersign-dev/countersign/sidecar/record"

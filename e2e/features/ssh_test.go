@@ -1,12 +1,12 @@
 package features
 
 import (
+	"encoding/json/v2"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/countersign-dev/countersign/e2e/internal/rig"

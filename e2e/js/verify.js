@@ -1,9 +1,6 @@
 // Reads {jwks, envelopes: [{envelope, now?}]} and prints each envelope's claims, or why it is refused.
-import { webcrypto } from "node:crypto";
 import { json } from "node:stream/consumers";
 import { createLocalJWKSet, jwtVerify } from "jose";
-
-globalThis.crypto ??= webcrypto; // Node.js 18 has no such global
 
 const { jwks, envelopes } = await json(process.stdin);
 const keys = createLocalJWKSet(jwks);

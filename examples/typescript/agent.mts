@@ -1,4 +1,4 @@
-// Refund a charge through Countersign, with no package. Node 22.18 or later runs this file as it is.
+// Refund a charge through Countersign, with no package. Node 26 runs this file as it is.
 //
 //     countersign run -- node agent.mts CHARGE CENTS
 

@@ -1,11 +1,10 @@
 package strictjson_test
 
 import (
+	"encoding/json/jsontext"
 	"strings"
 	"testing"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
 )

@@ -26,8 +26,9 @@ type program struct {
 }
 
 var programs = []program{
-	{name: "node", conda: "nodejs", debian: "nodejs"},
-	{name: "npm", conda: "nodejs", debian: "npm"},
+	// Debian's is older than e2e/js/package.json asks for.
+	{name: "node", conda: "nodejs"},
+	{name: "npm", conda: "nodejs"},
 	{name: "vault", conda: "vault", debian: "vault"},
 	{name: "redis-server", conda: "redis-server", unpacked: debianRedis("redis", "")},
 	{name: "valkey-server", conda: "valkey-server", unpacked: debianRedis("valkey", "")},
@@ -56,7 +57,6 @@ var programs = []program{
 	{name: "openssl", conda: "openssl", debian: "openssl"},
 	{name: "python3", conda: "python", debian: "python3"},
 	{name: "python-3.13", command: "python3", conda: "python=3.13 requests httpx", optional: true},
-	{name: "node-24", command: "node", conda: "nodejs=24", optional: true},
 }
 
 // nodeProjects are the folders whose npm packages tests use.

@@ -6,13 +6,13 @@ import (
 	"crypto/ed25519"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/json/v2"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	opa "github.com/open-policy-agent/opa/v1/bundle"
 )
 

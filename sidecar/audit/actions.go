@@ -1,11 +1,10 @@
 package audit
 
 import (
+	"encoding/json/v2"
 	"iter"
 	"maps"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/sidecar/record"
 )

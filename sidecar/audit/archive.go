@@ -3,10 +3,9 @@ package audit
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json/v2"
 	"fmt"
 	"log/slog"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/sidecar/ledger"
 )

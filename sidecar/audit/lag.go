@@ -2,9 +2,8 @@ package audit
 
 import (
 	"context"
+	"encoding/json/v2"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/sidecar/ledger"

@@ -3,12 +3,12 @@ package audit
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json/v2"
 	"errors"
 	"log/slog"
 	"path"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/oklog/ulid/v2"
 	"golang.org/x/mod/sumdb/tlog"
 

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"flag"
 	"math/rand/v2"
 	"os"
@@ -10,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/countersign-dev/countersign/approvers"
@@ -155,7 +155,7 @@ func TestAVoteThatWasForgedBeforeItWasSealed(t *testing.T) {
 	keys := envelope.NewKeyring(keyOf(1), envelope.TrustedKey{Key: envelope.PublicKey(keyOf(1)), Trust: envelope.Approve})
 	token := must(approvers.SignedVote.Sign(keys, &approvers.Vote{ActionID: "a", Person: "lee", Choice: approvers.Approve, At: 1}))
 	for _, person := range []string{"lee", "dana"} {
-		claim := record.AuditEntry{ID: "a", Claim: record.Claim{Kind: record.VoteClaim, At: 1, Result: "approve", By: person}, Evidence: record.Evidence{Token: string(token)}}
+		claim := record.AuditEntry{ID: "a", Kind: record.VoteClaim, At: 1, Result: "approve", By: person, Token: string(token)}
 		w.commit(func(b *ledger.Batch) { b.Append(must(json.Marshal(claim))) })
 	}
 	w.seal(0)

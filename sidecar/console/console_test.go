@@ -69,7 +69,7 @@ func TestASignInLeadsOnlyIntoTheConsole(t *testing.T) {
 func TestAListSaysThatAnEffectWasContradicted(t *testing.T) {
 	for effect, want := range map[record.Effect]string{record.Confirmed: ">executed<", record.Contradicted: ">executed, effect contradicted<"} {
 		var out strings.Builder
-		view := &listView{Actions: []wire.Listed{{Action: wire.Action{State: record.Executed, Effect: effect}}}}
+		view := &listView{Actions: []wire.Listed{{State: record.Executed, Effect: effect}}}
 		if err := templates.ExecuteTemplate(&out, "actions", &page{Body: view}); err != nil || !strings.Contains(out.String(), want) {
 			t.Errorf("%s: %v in %s", effect, err, out.String())
 		}

@@ -2,14 +2,13 @@ package door
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"errors"
 	"io"
 	"net/http"
 	"os"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/wire"

@@ -1,11 +1,10 @@
 package effect
 
 import (
+	"encoding/json/jsontext"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 var result = jsontext.Value(`{"status":200,"json":{"id":9007199254740993,"n":1.50,"big":1e999999999,"nil":null,"a/b":"\u0078",

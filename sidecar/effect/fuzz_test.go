@@ -1,10 +1,9 @@
 package effect
 
 import (
+	"encoding/json/jsontext"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A pointer finds the value that the JSON decoder places there, which then has not moved and meets itself.

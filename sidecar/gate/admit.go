@@ -100,7 +100,7 @@ func (g *Gate) admit(ctx context.Context, p *proposal) (*held, wire.Repeat, erro
 	if c.State == record.Pending {
 		c.holdFor(p)
 		c.intent = past.intent
-		c.intent.Open = append(c.intent.Open, record.OpenAction{Mark: record.Mark{ID: c.id(), Until: c.joinableUntil()}, Task: p.TaskID, Key: p.keys})
+		c.intent.Open = append(c.intent.Open, record.OpenAction{ID: c.id(), Until: c.joinableUntil(), Task: p.TaskID, Key: p.keys})
 	}
 	h, err = c.commit(ctx)
 	if errors.Is(err, ledger.ErrLimit) {

@@ -2,11 +2,10 @@ package gate
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"

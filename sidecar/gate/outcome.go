@@ -2,12 +2,11 @@ package gate
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/ledger"

@@ -11,7 +11,6 @@ import (
 	"time"
 	"weak"
 
-	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/config"
 	"github.com/countersign-dev/countersign/sidecar/load"
 	"github.com/countersign-dev/countersign/sidecar/record"
@@ -42,7 +41,7 @@ func TestAWaitingProposalKeepsNoPayloadInMemory(t *testing.T) {
 			_, _ = g.ProposeWithin(ctx, "bot", proposal(sent), forever, forever)
 		},
 		"proxy": func(ctx context.Context, g *Gate, sent []byte) {
-			_, _ = g.Relay(ctx, &Message{Agent: "bot", Target: "api", Task: "t", Wait: forever, HTTPMessage: executors.HTTPMessage{Method: "POST", Path: "/large", Body: sent}})
+			_, _ = g.Relay(ctx, &Message{Agent: "bot", Target: "api", Task: "t", Wait: forever, Method: "POST", Path: "/large", Body: sent})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

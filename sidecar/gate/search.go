@@ -2,9 +2,8 @@ package gate
 
 import (
 	"context"
+	"encoding/json/v2"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/sidecar/wire"
 )

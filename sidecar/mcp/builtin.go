@@ -1,12 +1,11 @@
 package mcp
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/sidecar/wire"

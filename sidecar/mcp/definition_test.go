@@ -1,10 +1,9 @@
 package mcp
 
 import (
+	"encoding/json/jsontext"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 func TestASchemaCannotCostWithoutBound(t *testing.T) {

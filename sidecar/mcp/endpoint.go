@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"io"
 	"net/http"
 	"runtime/debug"
@@ -9,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/countersign-dev/countersign/sidecar/wire"
@@ -44,7 +44,7 @@ func (d *Door) newEndpoint() *endpoint {
 			x := exchangeOf(ctx)
 			switch request := request.(type) {
 			case *sdk.ListToolsRequest:
-				return &listing{Tools: d.current(x.ctx, e).definitions, revised: x.revised(), Cacheable: sdk.Cacheable{CacheScope: "private"}}, nil
+				return &listing{Tools: d.current(x.ctx, e).definitions, revised: x.revised(), CacheScope: "private"}, nil
 			case *sdk.CallToolRequest:
 				answer, fault := d.call(x, e, request.Params.Name, jsontext.Value(request.Params.Arguments))
 				if fault != nil {

@@ -2,10 +2,9 @@ package mcp
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors"
 	"github.com/countersign-dev/countersign/sidecar/gate"

@@ -182,7 +182,7 @@ func (d *Door) translate(x *exchange, c Call) (*gate.Message, error) {
 	token := c.Token
 	m := &gate.Message{
 		Agent: c.Agent, Target: c.Target, Task: door.Task(r, c.Task), Reason: r.Header.Get(reasonHeader), Wait: wait,
-		HTTPMessage: executors.HTTPMessage{Method: r.Method, Path: withoutCredential(c.Path, site, token), Header: endToEnd(r.Header, site, token)},
+		Method: r.Method, Path: withoutCredential(c.Path, site, token), Header: endToEnd(r.Header, site, token),
 	}
 	if m.Body, err = door.ReadBytes(x.w, r, &x.visit, d.limits.Payload); err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ func Refuse(w http.ResponseWriter, r *http.Request, problem *wire.Problem) {
 // refusalFor says why an action has no answer of the target's.
 func refusalFor(a *gate.Answer) refusal {
 	action := &a.Action
-	r := refusal{Problem: wire.Problem{ID: action.ID, State: action.State, Next: strings.ReplaceAll(action.Next, "propose it again", "send it again")}}
+	r := refusal{ID: action.ID, State: action.State, Next: strings.ReplaceAll(action.Next, "propose it again", "send it again")}
 	r.Detail = fmt.Sprintf("action %s is %s", action.ID, action.State)
 	switch {
 	case action.State.Waiting():

@@ -3,14 +3,13 @@ package proxy
 import (
 	"bytes"
 	"crypto/tls"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/sidecar/door"
 	"github.com/countersign-dev/countersign/sidecar/wire"

@@ -1,7 +1,7 @@
 package record
 
 import (
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/envelope"

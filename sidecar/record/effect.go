@@ -1,10 +1,9 @@
 package record
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 )

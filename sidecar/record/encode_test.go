@@ -1,12 +1,11 @@
 package record
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"math/rand/v2"
 	"reflect"
 	"testing"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // fill sets about half of the exported fields, so a field that the encoder does not know shows.

@@ -1,8 +1,8 @@
 package record
 
 import (
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
 	"github.com/countersign-dev/countersign/envelope"
 )

@@ -1,10 +1,9 @@
 package record
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/envelope"
 )

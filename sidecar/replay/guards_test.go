@@ -1,11 +1,10 @@
 package replay
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/policy"

@@ -2,9 +2,8 @@ package replay
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"sync"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/policy"
 	"github.com/countersign-dev/countersign/sidecar/audit"

@@ -7,14 +7,13 @@ package replay
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"iter"
 	"runtime"
 	"slices"
 	"sync"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors"

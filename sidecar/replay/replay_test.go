@@ -2,11 +2,10 @@ package replay
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"fmt"
 	"slices"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/policy"
@@ -111,8 +110,8 @@ func TestChanges(t *testing.T) {
 }
 
 func TestReport(t *testing.T) {
-	approved := []record.AuditEntry{{Claim: record.Claim{Kind: record.DecisionClaim, Result: "approved"}}}
-	denied := []record.AuditEntry{{Claim: record.Claim{Kind: record.VoteClaim, Result: "deny"}}}
+	approved := []record.AuditEntry{{Kind: record.DecisionClaim, Result: "approved"}}
+	denied := []record.AuditEntry{{Kind: record.VoteClaim, Result: "deny"}}
 	history := slices.Repeat([]past{{path: "/keys", verdict: policy.Allow}}, 2*mostInBatch)
 	for i := range fewestApprovals {
 		history = append(history,

@@ -2,11 +2,10 @@ package wire_test
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/internal/strictjson"
 	"github.com/countersign-dev/countersign/sidecar/wire"

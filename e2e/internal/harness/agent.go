@@ -53,7 +53,7 @@ type Agent struct {
 
 // Agent returns a caller of the agents' listener with the token of name, who need not be an agent.
 func (s *Sidecar) Agent(name string) Agent {
-	return Agent{caller: caller{s: s, ctx: s.t.Context(), address: &s.At.Agents, token: rig.Token(name)}}
+	return Agent{s: s, ctx: s.t.Context(), address: &s.At.Agents, token: rig.Token(name)}
 }
 
 // WithKey returns the agent sending an Idempotency-Key.

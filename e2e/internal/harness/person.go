@@ -1,10 +1,9 @@
 package harness
 
 import (
+	"encoding/json/v2"
 	"net/http"
 	"net/url"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/approvers"
 	"github.com/countersign-dev/countersign/e2e/internal/rig"

@@ -1,9 +1,8 @@
 package harness
 
 import (
+	"encoding/json/v2"
 	"os/exec"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/e2e/internal/rig"
 	"github.com/countersign-dev/countersign/internal/testtools/vaulttest"

@@ -2,12 +2,11 @@
 package rig
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-
-	"github.com/go-json-experiment/json"
 )
 
 // Build compiles the binary into dir, with flags for "go build", and returns its path.

@@ -2,14 +2,13 @@ package httpexec
 
 import (
 	"encoding/base64"
+	"encoding/json/jsontext"
 	"errors"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"

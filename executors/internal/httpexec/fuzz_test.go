@@ -6,6 +6,7 @@ import (
 	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,6 @@ import (
 	"testing/iotest"
 
 	"github.com/andybalholm/brotli"
-	"github.com/go-json-experiment/json"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/net/http/httpguts"
 

@@ -2,6 +2,8 @@ package httpexec
 
 import (
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +14,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
 	"github.com/countersign-dev/countersign/executors/internal/secret"

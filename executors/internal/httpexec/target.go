@@ -7,10 +7,9 @@ package httpexec
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/httpreq"

@@ -2,11 +2,10 @@ package httpreq
 
 import (
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
 )

@@ -2,13 +2,12 @@ package httpreq
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"mime"
 	"net/http"
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (

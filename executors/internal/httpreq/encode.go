@@ -1,9 +1,8 @@
 package httpreq
 
 import (
+	"encoding/json/jsontext"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Both documents are written for every action, so they are appended by hand.

@@ -3,6 +3,7 @@ package httpreq
 import (
 	"bufio"
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"net/http"
 	"net/url"
@@ -10,8 +11,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
 )

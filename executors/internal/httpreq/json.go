@@ -3,6 +3,7 @@ package httpreq
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -11,8 +12,6 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
 	"github.com/countersign-dev/countersign/internal/strictjson"

@@ -7,12 +7,11 @@ package httpreq
 
 import (
 	"crypto/sha256"
+	"encoding/json/jsontext"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"

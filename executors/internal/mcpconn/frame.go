@@ -3,11 +3,10 @@ package mcpconn
 import (
 	"bufio"
 	"bytes"
+	"encoding/json/v2"
 	"errors"
 	"io"
 	"slices"
-
-	"github.com/go-json-experiment/json"
 )
 
 const (

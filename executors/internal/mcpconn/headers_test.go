@@ -1,11 +1,10 @@
 package mcpconn
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 func TestAHeaderNeverSaysAnotherNumberThanTheArguments(t *testing.T) {

@@ -1,10 +1,9 @@
 package mcpexec
 
 import (
+	"encoding/json/jsontext"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors/internal/mcpconn"
 	"github.com/countersign-dev/countersign/executors/internal/scrub"

@@ -2,11 +2,10 @@ package mcpexec
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors/internal/mcpconn"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"

@@ -8,12 +8,11 @@ package mcpexec
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"errors"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/executors/internal/mcpconn"
 	"github.com/countersign-dev/countersign/executors/internal/mcpreq"

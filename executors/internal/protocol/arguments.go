@@ -1,10 +1,9 @@
 package protocol
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/internal/strictjson"

@@ -5,9 +5,8 @@ package protocol
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/internal/secretref"

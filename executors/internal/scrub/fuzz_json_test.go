@@ -2,11 +2,10 @@ package scrub
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"strings"
 	"testing"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 func FuzzJSON(f *testing.F) {

@@ -2,11 +2,10 @@ package scrub
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"io"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // JSON returns a document without secrets, as strictly valid JSON with its

@@ -84,7 +84,7 @@ type Source struct {
 
 // Source reads nothing yet. Sources with one Vault path share their reads.
 func (s *Store) Source(ref secretref.Ref) *Source {
-	source := &Source{local: local{ref: ref}}
+	source := &Source{ref: ref}
 	if path := ref.VaultPath(); path != "" && s.vault != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -2,6 +2,7 @@ package sshexec
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"errors"
 	"log/slog"
 	"os"
@@ -10,8 +11,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"
@@ -52,7 +51,7 @@ type client struct {
 }
 
 func clientOf(t testing.TB, s *sshtest.Server, auth Auth) client {
-	return client{Config: Config{Address: s.Address, User: s.User, HostKeys: []string{s.HostKey}, Auth: auth}, t: t, secrets: new(secret.Store)}
+	return client{Address: s.Address, User: s.User, HostKeys: []string{s.HostKey}, Auth: auth, t: t, secrets: new(secret.Store)}
 }
 
 // withKey starts a server that takes a static key.

@@ -5,12 +5,12 @@ import (
 	"crypto/ed25519"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
 	"golang.org/x/crypto/ssh"
 )
 

@@ -1,11 +1,10 @@
 package sshexec
 
 import (
+	"encoding/json/v2"
 	"slices"
 	"strconv"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"

@@ -45,7 +45,7 @@ func TestLargeStreams(t *testing.T) {
 	got := c.run(stdin, "sh", "-c", `tee "$0"; echo done >&2`, s.Path("copy"))
 	equal(t, "all of stdin arrived", s.Read("copy") == string(stdin), true)
 	equal(t, "the result", got, stored{
-		ending: ending{ExitCode: new(uint32(0))}, Stdout: new(string(stdin[:(limits.Result-5)/3*3])), Stderr: new("done\n"), Truncated: true,
+		ExitCode: new(uint32(0)), Stdout: new(string(stdin[:(limits.Result-5)/3*3])), Stderr: new("done\n"), Truncated: true,
 	})
 	got = c.run(stdin, "tee", "/dev/fd/2")
 	equal(t, "each stream's share", []int{len(*got.Stdout) / 10, len(*got.Stderr) / 10}, []int{limits.Result / 20, limits.Result / 20})

@@ -6,10 +6,9 @@
 package sshexec
 
 import (
+	"encoding/json/jsontext"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"

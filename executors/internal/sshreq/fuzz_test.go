@@ -2,14 +2,13 @@ package sshreq
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"

@@ -1,12 +1,11 @@
 package sshreq
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-dev/countersign/envelope"
 	"github.com/countersign-dev/countersign/executors/internal/protocol"

@@ -8,6 +8,7 @@ package vault
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"log/slog"
@@ -17,7 +18,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/hashicorp/vault/api"
 
 	"github.com/countersign-dev/countersign/executors/internal/trust"

@@ -1,13 +1,12 @@
 package vault
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json"
 )
 
 func FuzzFields(f *testing.F) {

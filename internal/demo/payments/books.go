@@ -1,6 +1,7 @@
 package payments
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"mime"
 	"net/http"
@@ -8,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 )
 
 // Amounts are in cents.

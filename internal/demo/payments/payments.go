@@ -6,6 +6,7 @@ package payments
 import (
 	"context"
 	"crypto/subtle"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +14,6 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-dev/countersign/approvers"
 )

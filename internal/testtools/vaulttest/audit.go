@@ -2,11 +2,10 @@ package vaulttest
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 )
 
 // An event is a line of the audit log, which is written in the clear.

@@ -1,12 +1,11 @@
 package vaulttest
 
 import (
+	"encoding/json/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
-
-	"github.com/go-json-experiment/json"
 )
 
 // An Engine is Vault's RabbitMQ engine, over a stand-in for the broker in which

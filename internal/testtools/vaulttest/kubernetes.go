@@ -3,14 +3,13 @@ package vaulttest
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"encoding/json/v2"
 	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json"
 )
 
 // KubernetesRole is the role that a [Cluster]'s service account is bound to.
