@@ -224,3 +224,19 @@ func TestStarterAsksAboutOddBodies(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAnAgentSendsCannotSlipPastADenial(t *testing.T) {
+	for name, c := range map[string]struct{ condition, view string }{
+		"a backslash before a glob's delimiter": {`glob.match("*.exe", [], input.arguments.json.file)`, `{"json":{"file":"setup\\.exe"}}`},
+		"a repeated member":                     {`not object.subset(input.arguments.json.signed, {"legal", "security"})`, `{"json":{"signed":["legal","legal"]}}`},
+		"keys that share a hash": {
+			`asked := {pair: true | some pair in input.arguments.json.pairs}; asked[["db", "drop"]]`,
+			`{"json":{"pairs":[["drop","db"],["db","drop"],["drop","db"]]}}`,
+		},
+	} {
+		p := loadRules(t, `allow contains "all"`+"\n"+`deny contains "it" if { `+c.condition+` }`)
+		if got := p.Decide(t.Context(), draft(c.view)); got.Verdict != Deny || got.Err != nil {
+			t.Errorf("%s: the decision is %+v", name, got)
+		}
+	}
+}

@@ -215,11 +215,14 @@ func TestAConnectionThatRedisClosedWhileIdleCostsNoCall(t *testing.T) {
 	for _, secure := range []bool{false, true} {
 		server := redistest.Start(t, redistest.Options{TLS: secure, ACL: RedisACL(deployment)})
 		s := openRedis(t, asUser(standalone(server)))
+		// Writes and reads each leave a connection of their own.
 		s.put("key", "value")
+		s.wantValue("key", "value")
 		if closed, err := server.Do("client", "kill", "user", redistest.Username).Int(); closed == 0 {
 			t.Fatalf("nothing was closed: %v", err)
 		}
 		s.wantValue("key", "value")
+		s.put("key", "later")
 	}
 }
 
