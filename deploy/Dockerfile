@@ -18,11 +18,13 @@ ARG TARGETARCH
 ARG VERSION
 RUN --mount=type=cache,target=/root/.cache/go-build \
 	CGO_ENABLED=0 GOARCH="$TARGETARCH" go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/countersign ./cmd/countersign && \
+	go run ./internal/dist -out /out -notices "linux/$TARGETARCH" && \
 	mkdir /out/empty
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/countersign /usr/local/bin/
+COPY --from=build /out/THIRD_PARTY_NOTICES.txt /usr/share/doc/countersign/
 # A new volume takes its owner from the folder that it is mounted on.
 COPY --from=build --chown=65532:65532 /out/empty /var/lib/countersign
 COPY --from=build --chown=65532:65532 /out/empty /run/countersign

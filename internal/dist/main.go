@@ -27,8 +27,15 @@ var shipped = []string{"README.md", "CHANGELOG.md", "deploy", "docs", "examples"
 func main() {
 	version := flag.String("version", "", "what the binary reports")
 	out := flag.String("out", "dist", "the folder for the archives and checksums.txt")
+	noticesFor := flag.String("notices", "", "write only the libraries' licences, for this platform")
 	flag.Parse()
-	if err := release(*out, *version, flag.Args()); err != nil {
+	var err error
+	if *noticesFor != "" {
+		err = writeNotices(*out, *noticesFor)
+	} else {
+		err = release(*out, *version, flag.Args())
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "dist:", err)
 		os.Exit(1)
 	}

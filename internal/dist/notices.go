@@ -57,3 +57,12 @@ func findNotices(found map[string]string, module, root, dir string) error {
 		}
 	}
 }
+
+func writeNotices(out, platform string) error {
+	system, arch, _ := strings.Cut(platform, "/")
+	terms, err := notices(system, arch)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(out, terms.name), terms.content, 0o644)
+}
