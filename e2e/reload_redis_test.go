@@ -73,6 +73,31 @@ func TestANewRedisPasswordWaitsForRedisAndHoldsUpNoRevocation(t *testing.T) {
 	}
 }
 
+func TestARedisUserWhoCannotUseTheLedgerIsReportedAndNotTaken(t *testing.T) {
+	s := logInToRedis(t)
+	permit := func(deployment string) {
+		command := []any{"acl", "setuser", "other", "on", ">" + redistest.Password}
+		for rule := range strings.FieldsSeq(ledger.RedisACL(deployment)) {
+			command = append(command, rule)
+		}
+		s.redis(command...)
+	}
+	permit("billing")
+	s.fleet.Ledger.Username = "other"
+	s.WriteConfig()
+	s.AwaitLog("the old one serves")
+	harness.Contains(t, s.Person("audrey").Readiness().ConfigError, "the old login to Redis serves", "lacks a permission")
+	s.Agent("bot").Propose(refund(small)).Is(record.Executed)
+
+	permit(support)
+	s.awaitRenewal()
+	equal(t, "the config's fault", s.Person("audrey").Readiness().ConfigError, "")
+	s.redis("acl", "deluser", redistest.Username)
+	awaitReady(t, s.Sidecar)
+	s.Agent("bot").Propose(refund(small + 1)).Is(record.Executed)
+	s.fleet.Target.Received(2)
+}
+
 func TestAMistypedRedisPasswordCanBeCorrectedWhileLockedOut(t *testing.T) {
 	s := logInToRedis(t)
 	s.redis("acl", "setuser", redistest.Username, "resetpass", ">right")

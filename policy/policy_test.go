@@ -229,6 +229,7 @@ func TestWhatAnAgentSendsCannotSlipPastADenial(t *testing.T) {
 	for name, c := range map[string]struct{ condition, view string }{
 		"a backslash before a glob's delimiter": {`glob.match("*.exe", [], input.arguments.json.file)`, `{"json":{"file":"setup\\.exe"}}`},
 		"a repeated member":                     {`not object.subset(input.arguments.json.signed, {"legal", "security"})`, `{"json":{"signed":["legal","legal"]}}`},
+		"a long fraction":                       {`input.arguments.json.amount > 5000.10`, `{"json":{"amount":5000.1000000000000000000010}}`},
 		"keys that share a hash": {
 			`asked := {pair: true | some pair in input.arguments.json.pairs}; asked[["db", "drop"]]`,
 			`{"json":{"pairs":[["drop","db"],["db","drop"],["drop","db"]]}}`,

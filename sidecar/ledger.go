@@ -49,6 +49,17 @@ func (s *Sidecar) renewLogin(c *config.Config) {
 	}
 }
 
+// loginError returns why the login to Redis on disk is not in use, or nil if it is.
+func (s *Sidecar) loginError() error {
+	if s.redis == nil {
+		return nil
+	}
+	if err := s.redis.RenewalError(); err != nil {
+		return fmt.Errorf("the old login to Redis serves until the new one works: %w", err)
+	}
+	return nil
+}
+
 func redisConfig(r *config.Redis) ledger.RedisConfig {
 	return ledger.RedisConfig{
 		Addresses: r.Addresses, SentinelMaster: r.SentinelMaster, Cluster: r.Cluster, DB: r.DB, TLS: r.TLS, Replicas: r.Replicas,

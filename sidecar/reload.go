@@ -39,7 +39,7 @@ func (s *Sidecar) configError() error {
 	if err := s.reloading.fault.Load(); err != nil {
 		return *err
 	}
-	return nil
+	return s.loginError()
 }
 
 // policyError returns why the policy on disk is not in force, or nil if it is.
@@ -94,7 +94,7 @@ func (s *Sidecar) reload(ctx context.Context, asked bool) {
 		log.Info("config reloaded", "changed", strings.Join(changes, ", "))
 		r.level.Set(c.Log.Level)
 	// Otherwise a comment has changed, or a credential that is read for each use.
-	case asked || s.configError() != nil:
+	case asked || r.fault.Load() != nil:
 		if err := s.record(ctx, current); err != nil {
 			s.log.Error("the config in force cannot be recorded", "error", err)
 		}

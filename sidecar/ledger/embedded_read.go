@@ -25,7 +25,7 @@ func (s stamp) put(b []byte) {
 
 func splitStamp(stored []byte) (stamp, []byte, error) {
 	if len(stored) < stampSize {
-		return stamp{}, nil, errors.New("an entry is damaged")
+		return stamp{}, nil, errShortEntry
 	}
 	return stamp{Version(binary.BigEndian.Uint64(stored)), int64(binary.BigEndian.Uint64(stored[8:]))}, stored[stampSize:], nil
 }

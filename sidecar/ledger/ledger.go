@@ -7,6 +7,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
 )
 
 // A Ledger is safe for concurrent use. Any method may fail with [ErrUnavailable].
@@ -57,7 +58,8 @@ var (
 	// ErrUnavailable means that the store gave no answer.
 	ErrUnavailable = errors.New("ledger unavailable")
 	// ErrDamaged comes with [ErrUnavailable], and means that a key holds what no ledger wrote.
-	ErrDamaged = errors.New("a key is damaged")
+	ErrDamaged    = errors.New("a key is damaged")
+	errShortEntry = fmt.Errorf("%w: its value is cut short", ErrDamaged)
 	// ErrPosition means that a position did not come from this ledger.
 	ErrPosition = errors.New("ledger: not a position in this log")
 )

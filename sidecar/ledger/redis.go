@@ -74,6 +74,7 @@ type Redis struct {
 	// namespaces is replaced, never changed.
 	namespaces     []*namespace
 	abandonRenewal context.CancelFunc
+	renewalError   error
 }
 
 // OpenRedis connects only when it must, so it succeeds while Redis is away.

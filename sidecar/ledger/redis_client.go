@@ -55,6 +55,7 @@ func (c RedisConfig) dial(ctx context.Context, _, address string) (net.Conn, err
 
 // checkableTLS lets the pool see that Redis has hung up, as it does without TLS.
 // Otherwise each closed connection would fail one call, since none is repeated.
+// It needs Protocol 2: under 3 the pool would wait on a TLS record that holds no reply.
 type checkableTLS struct{ *tls.Conn }
 
 func (c checkableTLS) SyscallConn() (syscall.RawConn, error) {
@@ -105,7 +106,7 @@ func (c RedisConfig) explain(err error) error {
 		return unfit("the certificate of Redis is not trusted (%s); give the CA that signed it, and a host name that it covers", text)
 	}
 	switch {
-	case errors.As(err, new(unfitError)):
+	case errors.As(err, new(unfitError)), errors.Is(err, ErrDamaged):
 		return err
 	case code == "EVICTS":
 		return unfit("this Redis may evict keys, and so forget that an approval was used: its maxmemory-policy is %s; set it to noeviction", detail)

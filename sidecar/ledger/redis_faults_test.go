@@ -226,13 +226,17 @@ func TestAConnectionThatRedisClosedWhileIdleCostsNoCall(t *testing.T) {
 	}
 }
 
-func TestOnlyAKeyOfTheWrongTypeIsCalledDamaged(t *testing.T) {
+func TestOnlyAKeyThatNoLedgerWroteIsCalledDamaged(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, redistest.Options{})
 	s := openRedis(t, standalone(server))
 	server.Do("lpush", shop+"k:key", "x")
 	if _, err := s.Get(t.Context(), "key"); !errors.Is(err, ErrDamaged) || !errors.Is(err, ErrUnavailable) {
 		t.Errorf("a list in a key's place: %v", err)
+	}
+	server.Do("set", shop+"k:key", "x")
+	if _, err := s.Get(t.Context(), "key"); !errors.Is(err, ErrDamaged) || !errors.Is(err, ErrUnavailable) {
+		t.Errorf("a value without a version: %v", err)
 	}
 	server.Kill()
 	if _, err := s.Get(t.Context(), "key"); errors.Is(err, ErrDamaged) || !errors.Is(err, ErrUnavailable) {

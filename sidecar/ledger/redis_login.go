@@ -42,13 +42,24 @@ func (r *Redis) Renew(c RedisConfig) {
 	})
 }
 
+// RenewalError returns why the latest login given to [Redis.Renew] is not in use, or nil.
+func (r *Redis) RenewalError() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.renewalError
+}
+
 func (r *Redis) awaitAccepted(ctx context.Context, l *login) bool {
 	for said := ""; ; {
-		err := l.exchange(ctx, keyPrefix(Common), patience, func(ctx context.Context, server *redis.Client) error {
-			return server.Ping(ctx).Err()
-		})
-		if err == nil || ctx.Err() != nil {
-			return err == nil
+		err := r.try(ctx, l)
+		r.mu.Lock()
+		overtaken := ctx.Err() != nil
+		if !overtaken {
+			r.renewalError = err
+		}
+		r.mu.Unlock()
+		if err == nil || overtaken {
+			return !overtaken
 		}
 		if err.Error() != said {
 			said = err.Error()
@@ -56,6 +67,27 @@ func (r *Redis) awaitAccepted(ctx context.Context, l *login) bool {
 		}
 		pause(ctx, patience)
 	}
+}
+
+// try checks l on [Common], and on each open namespace that the present login can use.
+// Permissions go by key, and each server of a Cluster has its own users.
+func (r *Redis) try(ctx context.Context, l *login) error {
+	trial := &Redis{config: r.config, log: r.log, ctx: ctx}
+	trial.login.Store(l)
+	check := func(name string) error {
+		n := trial.open(name)
+		defer n.Close()
+		return n.check(ctx)
+	}
+	if err := check(Common); err != nil {
+		return err
+	}
+	for _, n := range r.openNamespaces() {
+		if err := check(n.name); err != nil && n.check(ctx) == nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // adopt returns the login that is left over: next itself, if a later one has overtaken it.

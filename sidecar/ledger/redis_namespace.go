@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 type namespace struct {
 	watchers
 	redis *Redis
+	name  string
 	// The names of its keys, or how they begin, and of its channel.
 	meta, log, entries, indexes, channel string
 
@@ -33,7 +33,7 @@ type namespace struct {
 func newNamespace(r *Redis, name string) *namespace {
 	prefix := keyPrefix(name)
 	n := &namespace{
-		redis: r, meta: prefix + "meta", log: prefix + "log", entries: prefix + "k:", indexes: prefix + "i:", channel: prefix + "changed",
+		redis: r, name: name, meta: prefix + "meta", log: prefix + "log", entries: prefix + "k:", indexes: prefix + "i:", channel: prefix + "changed",
 		queue: make(chan *commit, longestQueue), finished: make(chan struct{}),
 	}
 	n.ctx, n.cancel = context.WithCancelCause(r.ctx)
@@ -83,7 +83,7 @@ func (n *namespace) Get(ctx context.Context, key string) (entry Entry, err error
 		case err != nil:
 			return err
 		case len(stored) < versionSize:
-			return errors.New("an entry is damaged")
+			return errShortEntry
 		}
 		entry = Entry{Value: stored[versionSize:], Version: Version(binary.BigEndian.Uint64(stored))}
 		return nil
