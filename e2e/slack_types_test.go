@@ -28,7 +28,7 @@ func wellTyped(t *testing.T, s *harness.Slack) (all string) {
 	t.Helper()
 	var documents []blockKit
 	for _, d := range s.Workspace.Documents() {
-		documents = append(documents, blockKit{jsontext.Value(d.Blocks), jsontext.Value(d.View)})
+		documents = append(documents, blockKit{d.Blocks, d.View})
 		all += string(d.Blocks) + string(d.View)
 	}
 	for i, fault := range typeErrors(t, documents) {

@@ -46,7 +46,7 @@ func (d *Door) newEndpoint() *endpoint {
 			case *sdk.ListToolsRequest:
 				return &listing{Tools: d.current(x.ctx, e).definitions, revised: x.revised(), CacheScope: "private"}, nil
 			case *sdk.CallToolRequest:
-				answer, fault := d.call(x, e, request.Params.Name, jsontext.Value(request.Params.Arguments))
+				answer, fault := d.call(x, e, request.Params.Name, request.Params.Arguments)
 				if fault != nil {
 					return nil, fault
 				}

@@ -37,8 +37,10 @@ func Refuse(w http.ResponseWriter, r *http.Request, problem *wire.Problem) {
 // refusalFor says why an action has no answer of the target's.
 func refusalFor(a *gate.Answer) refusal {
 	action := &a.Action
-	r := refusal{ID: action.ID, State: action.State, Next: strings.ReplaceAll(action.Next, "propose it again", "send it again")}
-	r.Detail = fmt.Sprintf("action %s is %s", action.ID, action.State)
+	r := refusal{
+		ID: action.ID, State: action.State, Detail: fmt.Sprintf("action %s is %s", action.ID, action.State),
+		Next: strings.ReplaceAll(action.Next, "propose it again", "send it again"),
+	}
 	switch {
 	case action.State.Waiting():
 		r.Status, r.Code, r.RetryAfter = http.StatusServiceUnavailable, codePending, 2

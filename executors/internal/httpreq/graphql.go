@@ -79,16 +79,16 @@ func isGraphQLPath(segments []string) bool {
 // looksLikeGraphQL tells a document, even one that does not parse here, from a
 // search string, SQL, PromQL or JSON.
 func looksLikeGraphQL(document string) bool {
-	lastBrace := strings.LastIndexByte(document, '{')
-	if lastBrace < 0 {
+	beforeLastBrace, _, found := strings.CutLast(document, "{")
+	if !found {
 		return false
 	}
 	start := skipIgnored(document)
 	selection, braced := strings.CutPrefix(start, "{")
 	if !braced {
 		// A document may also open with a description in quotes.
-		return hasAnyPrefix(start, "query", "subscription", "fragment") || strings.Contains(document[:lastBrace], "mutation") ||
-			strings.HasPrefix(start, `"`) && containsAny(document[:lastBrace], "query", "subscription")
+		return hasAnyPrefix(start, "query", "subscription", "fragment") || strings.Contains(beforeLastBrace, "mutation") ||
+			strings.HasPrefix(start, `"`) && containsAny(beforeLastBrace, "query", "subscription")
 	}
 	selection = skipIgnored(selection)
 	afterName := strings.TrimLeftFunc(selection, func(c rune) bool { return c == '_' || unicode.IsLetter(c) || unicode.IsDigit(c) })
