@@ -32,11 +32,18 @@ func undoubted(t *testing.T, target, contentType string, body []byte) *Request {
 func FuzzHeaders(f *testing.F) {
 	f.Add("Accept", " a, b ", "X-Thing", "é")
 	f.Add("content-type", "text/plain; charset=latin1", "X_API.key", "a\r\nb: c")
+	f.Add("x_a", "1", "X_B", "2")
+	for _, added := range []string{"content%type", "User_Agent", "idempotency_key", "x.idempotency.key", "if_match"} {
+		f.Add("Accept", "a", added, "b")
+	}
 	f.Fuzz(func(t *testing.T, name, value, otherName, otherValue string) {
 		header := http.Header{name: {value}, otherName: {otherValue}}
 		r, err := PrepareMessage(Message{Method: "POST", Path: "/x", Header: header.Clone(), Body: []byte("a")}, rules)
 		if checkOutcome(t, r, err); err != nil {
 			return
+		}
+		for _, key := range keyHeaders {
+			checkLaws(t, r.Keyed(key, "nonce").With("if-match", `"tag"`))
 		}
 		read, err := http.ReadRequest(bufio.NewReader(bytes.NewReader(append(r.AppendHeaders([]byte("POST /x HTTP/1.1\r\n")), "\r\n"...))))
 		if err != nil || read.Host != "" || read.Header.Get(rules.CredentialHeader)+read.Header.Get("Authorization") != "" {

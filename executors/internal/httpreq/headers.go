@@ -110,17 +110,19 @@ func (r *Request) readHeaders(given map[string]values, rules *Rules) error {
 			return protocol.Invalid("headers", "%.60q and %.60q are one header; use one name, with an array of values", other, e.name)
 		}
 		seen[plain] = e.name
-		name := strings.ToLower(e.name)
-		if name != plain {
-			r.doubt(headerName, "Some targets read the header %.60q as %.60q.", name, plain)
-		}
-		r.doubtOverride(name)
-		r.headers[i].name = name
+		r.headers[i].name = strings.ToLower(e.name)
 		for j, value := range e.values {
 			e.values[j] = strings.Trim(value, " \t")
 		}
 	}
 	r.headers.sort()
+	// In the stored order, so that a restored request raises the same doubts.
+	for _, e := range r.headers {
+		if plain := plainName(e.name); e.name != plain {
+			r.doubt(headerName, "Some targets read the header %.60q as %.60q.", e.name, plain)
+		}
+		r.doubtOverride(e.name)
+	}
 	r.headers.addDefault("user-agent", userAgent)
 	return nil
 }
@@ -155,6 +157,8 @@ func headerProblem(e entry, plain, credential string) string {
 		return "this header can change where a request goes or whom it seems to come from; remove it"
 	case isFraming(plain):
 		return "Countersign manages the connection and the body's length; remove this header"
+	case mayBeAdded(plain) && !strings.EqualFold(e.name, plain):
+		return "some targets read this as " + plain + ", which Countersign may add; write it that way or remove it"
 	case len(e.values) == 0:
 		return "has no value; give one or remove the header"
 	case len(e.values) > 1 && slices.Contains(keyHeaders, plain):
@@ -170,6 +174,10 @@ func CanCarryCredential(name string) bool {
 	plain := plainName(name)
 	return httpguts.ValidHeaderFieldName(name) && !isFraming(plain) &&
 		plain != "host" && plain != "user-agent" && plain != "content-type"
+}
+
+func mayBeAdded(plain string) bool {
+	return plain == "user-agent" || plain == "content-type" || plain == "if-match" || CanCarryKey(plain)
 }
 
 func isCredential(plain string) bool {
