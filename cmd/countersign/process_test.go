@@ -27,6 +27,10 @@ const testVersion = "v0.0.0-test"
 var binary string
 
 func TestMain(m *testing.M) {
+	// No fuzz target runs the binary, and building it would use up a short run.
+	if slices.Contains(os.Args, "-test.fuzzworker") {
+		os.Exit(m.Run())
+	}
 	dir, err := os.MkdirTemp("", "countersign-cli-")
 	if err != nil {
 		panic(err)
